@@ -1,0 +1,21 @@
+"""Grammar-aware encoders. Public names load on first use, so the command line starts at once."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "SetTokenizer": "text.tokenizer",
+    "SetConfig": "model.config",
+    "SetModel": "model.encoder",
+    "SetForPreTraining": "model.heads",
+    "SetForMaskedLM": "model.heads",
+    "SetForSequenceClassification": "model.heads",
+    "SetForTokenClassification": "model.heads",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Config, encoder and heads. Imports nothing else of the package."""

@@ -1,0 +1,215 @@
+"""Fused attention over sequences of any lengths, with dropout, for CPUs.
+
+One head of one sequence fits in the cache, so nothing is padded, masked or kept for the backward pass. Scores are laid
+out as (key, query): a vector holds 16 queries, and softmax needs no sums across lanes.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+from .kernels import draw_seed, flat_array, kernel_threads
+from .simd import LANES, dropout_factors, exp, fma, item, load, maximum, splat, store
+
+Settings = tuple[int, int, float, int, int]  # heads, head size, dropout rate, seed, threads
+
+
+class CpuAttention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, bounds: Tensor, dropout: float) -> Tensor:
+        tokens, _, heads, size = qkv.shape
+        qkv, output = qkv.contiguous(), qkv.new_empty(tokens, heads * size)
+        ctx.save_for_backward(qkv, bounds)
+        ctx.settings = (heads, size, float(dropout), draw_seed() if dropout else 0, kernel_threads())
+        _forward(flat_array(qkv), flat_array(output), bounds.numpy(), ctx.settings)
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, None, None]:
+        qkv, bounds = ctx.saved_tensors
+        qkv_grad = torch.empty_like(qkv)
+        _backward(flat_array(qkv), flat_array(output_grad.contiguous()), flat_array(qkv_grad), bounds.numpy(), ctx.settings)
+        return qkv_grad, None, None
+
+
+@njit(cache=True, inline="always")
+def _padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@njit(cache=True)
+def _scratch(count: int, size: int) -> np.ndarray:
+    """`count` buffers that start on cache lines; `size` is a multiple of `LANES`."""
+    memory = np.zeros(count * size + LANES, np.float32)
+    skip = np.int64(-memory.ctypes.data % 64 // 4)
+    return memory[skip : skip + count * size].reshape(count, size)
+
+
+@njit(cache=True)
+def _matmul(
+    out: np.ndarray, a: np.ndarray, row_step: int, inner_step: int, b: np.ndarray, rows: int, inner: int, columns: int
+) -> None:
+    """out (rows, columns) = a (rows, inner) @ b (inner, columns). Rows up to the next multiple of 8 get garbage."""
+    for row in range(0, rows, 8):
+        for column in range(0, columns, LANES):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for k in range(inner):
+                right, at = load(b, k * columns + column, LANES), row * row_step + k * inner_step
+                s0 = fma(item(a, at), right, s0)
+                s1 = fma(item(a, at + row_step), right, s1)
+                s2 = fma(item(a, at + 2 * row_step), right, s2)
+                s3 = fma(item(a, at + 3 * row_step), right, s3)
+                s4 = fma(item(a, at + 4 * row_step), right, s4)
+                s5 = fma(item(a, at + 5 * row_step), right, s5)
+                s6 = fma(item(a, at + 6 * row_step), right, s6)
+                s7 = fma(item(a, at + 7 * row_step), right, s7)
+            for i, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                store(out, (row + i) * columns + column, LANES, total)
+
+
+@njit(cache=True)
+def _read(head: np.ndarray, source: np.ndarray, at: int, step: int, length: int, size: int) -> None:
+    """Copy one head of one sequence into float32 rows padded to whole vectors."""
+    for i in range(length):
+        for d in range(0, size, LANES):
+            store(head, i * _padded(size) + d, LANES, load(source, at + i * step + d, size - d))
+
+
+@njit(cache=True)
+def _write(head: np.ndarray, target: np.ndarray, at: int, step: int, length: int, size: int) -> None:
+    for i in range(length):
+        for d in range(0, size, LANES):
+            store(target, at + i * step + d, size - d, load(head, i * _padded(size) + d, LANES))
+
+
+@njit(cache=True)
+def _products(out: np.ndarray, a: np.ndarray, b: np.ndarray, spare: np.ndarray, length: int, size: int) -> None:
+    """out[j, i] = a[j] . b[i]"""
+    row, columns = _padded(size), _padded(length)
+    for d in range(size):
+        for i in range(length):
+            spare[np.uint64(d * columns + i)] = item(b, i * row + d)
+    _matmul(out, a, row, np.int64(1), spare, length, size, columns)
+
+
+@njit(cache=True)
+def _softmax(scores: np.ndarray, length: int, scale: float) -> None:
+    columns = _padded(length)
+    for i in range(0, columns, LANES):
+        top, total = splat(-np.inf), splat(0.0)
+        for j in range(length):
+            top = maximum(load(scores, j * columns + i, LANES), top)
+        for j in range(length):
+            weight = exp((load(scores, j * columns + i, LANES) - top) * scale)
+            store(scores, j * columns + i, LANES, weight)
+            total = total + weight
+        share = splat(1.0) / total
+        for j in range(length):
+            store(scores, j * columns + i, LANES, load(scores, j * columns + i, LANES) * share)
+
+
+@njit(cache=True)
+def _attention_weights(
+    weights: np.ndarray, parts: tuple, spare: np.ndarray, qkv: np.ndarray, at: int, width: int, length: int, size: int
+) -> None:
+    """Read one head's queries, keys and values into `parts`, and fill `weights`."""
+    for part in range(3):
+        _read(parts[part], qkv, at + part * width, 3 * width, length, size)
+    _products(weights, parts[1], parts[0], spare, length, size)
+    _softmax(weights, length, size**-0.5)
+
+
+@njit(cache=True)
+def _drop(weights: np.ndarray, length: int, rate: float, counter: int) -> None:
+    for at in range(0, length * _padded(length), LANES):
+        store(weights, at, LANES, load(weights, at, LANES) * dropout_factors(counter + at, rate))
+
+
+@njit(cache=True)
+def _softmax_backward(grads: np.ndarray, weights: np.ndarray, length: int, scale: float) -> None:
+    columns = _padded(length)
+    for i in range(0, columns, LANES):
+        mean = splat(0.0)
+        for at in range(i, length * columns, columns):
+            mean = fma(load(weights, at, LANES), load(grads, at, LANES), mean)
+        for at in range(i, length * columns, columns):
+            store(grads, at, LANES, (load(grads, at, LANES) - mean) * load(weights, at, LANES) * scale)
+
+
+@njit(cache=True)
+def _longest(bounds: np.ndarray) -> int:
+    longest = 1
+    for sequence in range(len(bounds) - 1):
+        longest = max(longest, bounds[sequence + 1] - bounds[sequence])
+    return _padded(longest)
+
+
+@njit(cache=True, inline="always")
+def _owner(sequence: int, head: int, heads: int, threads: int) -> int:
+    """Each thread takes a run of heads in each sequence, so the work is even and few cache lines are shared."""
+    return (head * threads // heads + sequence) % threads
+
+
+@njit(cache=True, parallel=True, nogil=True)
+def _forward(qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: Settings) -> None:
+    for thread in prange(settings[-1]):
+        _forward_share(np.int64(thread), qkv, output, bounds, settings)
+
+
+@njit(cache=True)
+def _forward_share(thread: int, qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: Settings) -> None:
+    heads, size, rate, seed, threads = settings
+    width, longest = heads * size, _longest(bounds)
+    q, k, v, spare = _scratch(4, longest * _padded(size))
+    (weights,) = _scratch(1, longest * longest)
+    for job in range((len(bounds) - 1) * heads):
+        sequence, head = divmod(job, heads)
+        if _owner(sequence, head, heads, threads) != thread:
+            continue
+        start, length = np.int64(bounds[sequence]), np.int64(bounds[sequence + 1] - bounds[sequence])
+        _attention_weights(weights, (q, k, v), spare, qkv, 3 * start * width + head * size, width, length, size)
+        if rate:
+            _drop(weights, length, rate, seed + job * longest * longest)
+        _matmul(spare, weights, np.int64(1), _padded(length), v, length, length, _padded(size))
+        _write(spare, output, start * width + head * size, width, length, size)
+
+
+@njit(cache=True, parallel=True, nogil=True)
+def _backward(
+    qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, bounds: np.ndarray, settings: Settings
+) -> None:
+    for thread in prange(settings[-1]):
+        _backward_share(np.int64(thread), qkv, output_grad, qkv_grad, bounds, settings)
+
+
+@njit(cache=True)
+def _backward_share(
+    thread: int, qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, bounds: np.ndarray, settings: Settings
+) -> None:
+    heads, size, rate, seed, threads = settings
+    width, longest, row = heads * size, _longest(bounds), _padded(size)
+    q, k, v, out_grad, spare = _scratch(5, longest * row)
+    weights, grads = _scratch(2, longest * longest)
+    for job in range((len(bounds) - 1) * heads):
+        sequence, head = divmod(job, heads)
+        if _owner(sequence, head, heads, threads) != thread:
+            continue
+        start, length = np.int64(bounds[sequence]), np.int64(bounds[sequence + 1] - bounds[sequence])
+        at, columns = 3 * start * width + head * size, _padded(length)
+        _attention_weights(weights, (q, k, v), spare, qkv, at, width, length, size)
+        _read(out_grad, output_grad, start * width + head * size, width, length, size)
+        _products(grads, v, out_grad, spare, length, size)
+        if rate:
+            _drop(grads, length, rate, seed + job * longest * longest)
+        _softmax_backward(grads, weights, length, size**-0.5)
+        if rate:
+            _drop(weights, length, rate, seed + job * longest * longest)
+        # The gradients of the queries, the keys and the values. Only the first sums over keys.
+        for part, (left, right) in enumerate(((grads, k), (grads, q), (weights, out_grad))):
+            row_step, inner_step = (columns, 1) if part else (1, columns)
+            _matmul(spare, left, row_step, inner_step, right, length, length, row)
+            _write(spare, qkv_grad, at + part * width, 3 * width, length, size)

@@ -1,0 +1,82 @@
+"""BERT's configuration, plus where the grammar embedding lives and how it joins in."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+FORMAT_VERSION = 1
+GRAMMARS = ("none", "pos", "dep")
+FUSIONS = ("add", "concat")
+PLACES = ("input", "output")
+# Stock BERT classes would load our weights and then ignore the tags. This suffix on the saved activation stops them.
+_NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
+
+
+class SetConfig(PreTrainedConfig):
+    """The defaults describe `set-6m`.
+
+    `grammar_vocab_size` is 0 when the tags are rows of the token matrix, as in SET, and otherwise the number of rows
+    in a table of their own. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
+    """
+
+    model_type = "set"
+
+    format_version: int = FORMAT_VERSION
+    vocab_size: int = 30522
+    hidden_size: int = 144
+    num_hidden_layers: int = 6
+    num_attention_heads: int = 6
+    intermediate_size: int = 576
+    hidden_act: str = "gelu"
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+    pad_token_id: int | None = 0
+    classifier_dropout: float | None = None
+    classifier_hidden_size: int | None = None
+    tie_word_embeddings: bool = True
+
+    grammar: str = "pos"
+    grammar_vocab_size: int = 0
+    grammar_fusion: str = "add"
+    grammar_at: str = "input"
+    mask_token_id: int = 103
+    mask_grammar_id: int = 96
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"This model has format {self.format_version}; upgrade set-lm to read it.")
+        self.hidden_act = self.hidden_act.removesuffix(_NOT_FOR_STOCK_BERT)
+        super().__post_init__(**kwargs)
+
+    def check(self) -> None:
+        """Called when a model is built, since `from_pretrained` sets its overrides after `__post_init__`."""
+        for name, choices in (("grammar", GRAMMARS), ("grammar_fusion", FUSIONS), ("grammar_at", PLACES)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {', '.join(choices)}.")
+        if self.hidden_size % self.num_attention_heads:
+            raise ValueError(f"A width of {self.hidden_size} cannot be split into {self.num_attention_heads} heads.")
+
+    @classmethod
+    def get_config_dict(cls, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Read a BERT checkpoint as a model without grammar."""
+        settings, unused = super().get_config_dict(*args, **kwargs)
+        kind = settings.get("model_type", "bert")
+        is_plain = settings.get("position_embedding_type", "absolute") == "absolute" and not settings.get("is_decoder")
+        if kind not in ("bert", cls.model_type) or not is_plain:
+            raise ValueError(f"This {kind} checkpoint is neither SET nor a BERT encoder with absolute positions.")
+        if settings and kind == "bert":
+            settings.update(model_type=cls.model_type, grammar="none")
+        return settings, unused
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = super().to_dict()
+        if self.grammar != "none":
+            settings["hidden_act"] += _NOT_FOR_STOCK_BERT
+        return settings
+
+
+AutoConfig.register(SetConfig.model_type, SetConfig, exist_ok=True)

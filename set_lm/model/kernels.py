@@ -1,0 +1,34 @@
+"""What the CPU kernels share: when they apply, and how tensors and threads reach them."""
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def runs_on_cpu_kernels(tensor: Tensor) -> bool:
+    """Tracing and compiling need operations that torch knows."""
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return not is_traced and tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16)
+
+
+def flat_array(tensor: Tensor) -> np.ndarray:
+    """A view of a contiguous tensor, with bfloat16 as `uint16`."""
+    flat = tensor.detach().view(-1)
+    return (flat.view(torch.uint16) if flat.dtype == torch.bfloat16 else flat).numpy()
+
+
+def kernel_threads() -> int:
+    """Give numba as many threads as torch has."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    if numba.get_num_threads() != threads:
+        numba.set_num_threads(threads)
+    if torch.get_num_threads() != wanted:  # starting numba's pool resets the OpenMP setting that both share
+        torch.set_num_threads(wanted)
+    return threads
+
+
+def draw_seed() -> int:
+    """From torch's generator, so that `torch.manual_seed` governs the kernels' dropout."""
+    return int(torch.randint(2**32, ()))

@@ -1,0 +1,84 @@
+"""BERT's layers, under BERT's weight names, on flat tokens."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.activations import ACT2FN
+
+from .attention import attend
+from .config import SetConfig
+from .dropout import dropout
+from .kernels import runs_on_cpu_kernels
+from .tokens import Tokens
+
+# MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
+_CPU = torch.cpu.get_capabilities()
+_CONVOLUTION_IS_FASTER = "AMD" in _CPU.get("cpu_name", "") and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_CONVOLUTION_MIN_TOKENS = 128
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def linear(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    is_float32 = hidden.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if (
+        _CONVOLUTION_IS_FASTER
+        and is_float32
+        and runs_on_cpu_kernels(hidden)
+        and hidden.dim() == 2
+        and len(hidden) >= _CONVOLUTION_MIN_TOKENS
+    ):
+        image, filters = hidden[None, :, None].permute(0, 3, 1, 2), weight[:, None, None].permute(0, 3, 1, 2)
+        return functional.conv2d(image, filters, bias).permute(0, 2, 3, 1).reshape(len(hidden), -1)
+    return functional.linear(hidden, weight, bias)
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, config: SetConfig) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (Linear(config.hidden_size, config.hidden_size) for _ in range(3))
+        self.heads = config.num_attention_heads
+        self.dropout = config.attention_probs_dropout_prob
+
+    def forward(self, hidden: Tensor, tokens: Tokens) -> Tensor:
+        parts = (self.query, self.key, self.value)
+        # One wide matmul is faster, unless joining the weights costs more or an adapter has wrapped a part.
+        if torch.is_grad_enabled() and all(type(part) is Linear for part in parts):
+            qkv = linear(hidden, torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
+        else:
+            qkv = torch.cat([part(hidden) for part in parts], dim=1)
+        qkv = qkv.unflatten(1, (3, self.heads, -1))
+        return attend(qkv, tokens.bounds, tokens.longest, self.dropout if self.training else 0.0)
+
+
+class Residual(nn.Module):
+    """The projection, dropout, skip connection and norm that close both halves of a layer."""
+
+    def __init__(self, config: SetConfig, input_size: int) -> None:
+        super().__init__()
+        self.dense = Linear(input_size, config.hidden_size)
+        self.LayerNorm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        self.dropout = config.hidden_dropout_prob
+
+    def forward(self, update: Tensor, hidden: Tensor) -> Tensor:
+        return self.LayerNorm(hidden + dropout(self.dense(update), self.dropout, self.training))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: SetConfig) -> None:
+        super().__init__()
+        self.attention = nn.ModuleDict({"self": SelfAttention(config), "output": Residual(config, config.hidden_size)})
+        self.intermediate = nn.ModuleDict({"dense": Linear(config.hidden_size, config.intermediate_size)})
+        self.output = Residual(config, config.intermediate_size)
+        self.activation = ACT2FN[config.hidden_act]
+
+    def forward(self, hidden: Tensor, tokens: Tokens, wanted: Tensor | None = None) -> Tensor:
+        """With `wanted`, all that follows attention is computed for those rows only."""
+        context = self.attention["self"](hidden, tokens)
+        if wanted is not None:
+            context, hidden = context.index_select(0, wanted), hidden.index_select(0, wanted)
+        hidden = self.attention["output"](context, hidden)
+        return self.output(self.activation(self.intermediate["dense"](hidden)), hidden)

@@ -1,0 +1,1 @@
+"""Text to sentences, words, tags and ids. Imports neither torch nor the rest of the package."""

@@ -1,0 +1,71 @@
+"""Sentences, words and tags for a batch of texts: the one implementation behind corpora and the tokenizer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from threading import Lock
+
+import numpy as np
+from numba import njit
+
+from .chars import join, straighten, to_codes
+from .parameters import parse_parameters
+from .sentences import SentenceSplitter
+from .tagger import Tagger
+from .tags import NONE_TAG_ID
+from .words import QUOTE_WORDS, WordSplitter
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Offsets count characters of the joined text."""
+
+    sentences: np.ndarray  # (sentences, 2): start and end
+    sentence_texts: np.ndarray  # (sentences,): which text each came from
+    word_starts: np.ndarray  # (words,)
+    word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
+
+    def words_at(self, offsets: np.ndarray) -> np.ndarray:
+        """The word that holds each character. Fastest when the offsets mostly rise."""
+        return _last_at_or_before(self.word_starts, offsets)
+
+
+class Annotator:
+    def __init__(self, parameters: bytes) -> None:
+        self._parameters = parse_parameters(parameters)
+        self._tagger = Tagger(self._parameters.pop("tagger"))
+        self._lock = Lock()  # the memos change as they are read
+
+    @cached_property
+    def _splitters(self) -> tuple[SentenceSplitter, WordSplitter]:
+        return SentenceSplitter(self._parameters["punkt"]), WordSplitter()
+
+    def annotate(self, text: str, texts: np.ndarray) -> Annotation:
+        """Annotate each (start, end) span of `text` by itself, as `chars.join` gives them."""
+        codes = to_codes(straighten(text) + QUOTE_WORDS)
+        with self._lock:
+            sentence_splitter, word_splitter = self._splitters
+            sentences, owners = sentence_splitter.split(codes, texts)
+            starts, spellings, sentence_ends = word_splitter.split(codes, sentences)
+            tags = self._tagger.tag(codes, spellings, sentence_ends)
+        return Annotation(sentences, owners, starts, np.append(tags, np.uint8(NONE_TAG_ID)))
+
+    def tag_words(self, sentences: list[list[str]]) -> np.ndarray:
+        """The tag ids of sentences that are already split into words, end to end."""
+        text, words = join(list(chain.from_iterable(sentences)))
+        sentence_ends = np.cumsum(list(map(len, sentences)), dtype=np.int32)
+        with self._lock:
+            return self._tagger.tag(to_codes(straighten(text)), words, sentence_ends)
+
+
+@njit(cache=True)
+def _last_at_or_before(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    found = np.empty(len(offsets), np.int32)
+    word = -1
+    for i in range(len(offsets)):
+        while word >= 0 and starts[word] > offsets[i]:
+            word -= 1
+        while word + 1 < len(starts) and starts[word + 1] <= offsets[i]:
+            word += 1
+        found[i] = word
+    return found

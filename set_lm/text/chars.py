@@ -1,0 +1,73 @@
+"""Text as an array of code points, and the character classes that the compiled loops test."""
+
+import re
+import string
+
+import numpy as np
+from numba import njit
+
+LETTER, DIGIT, SPACE, OTHER = range(4)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _classes() -> np.ndarray:
+    """The class of each code point. Past the first scripts only spaces are told apart, which is always safe."""
+    classes = np.full(0x3002, OTHER, np.uint8)
+    for code in range(len(classes) - 1):
+        char = chr(code)
+        if char.isalpha():
+            classes[code] = LETTER
+        elif char in string.digits:
+            classes[code] = DIGIT
+        elif char.isspace() and char not in "\x1c\x1d\x1e\x1f":  # spaces to str.split, but not to NLTK's patterns
+            classes[code] = SPACE
+    return classes
+
+
+_CLASSES = _classes()
+
+
+@njit(cache=True, inline="always")
+def char_class(code: int) -> int:
+    return _CLASSES[min(code, len(_CLASSES) - 1)]
+
+
+def char_table(chars: str) -> np.ndarray:
+    """A set of characters in the form that `is_in` reads."""
+    table = np.zeros(max(map(ord, chars)) + 2, np.bool_)
+    table[[ord(char) for char in chars]] = True
+    return table
+
+
+@njit(cache=True, inline="always")
+def is_in(code: int, table: np.ndarray) -> bool:
+    return table[min(code, len(table) - 1)]
+
+
+def to_codes(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
+
+
+def from_codes(codes: np.ndarray) -> str:
+    return str(codes.data, "utf-32-le", "surrogatepass")
+
+
+def straighten(text: str) -> str:
+    """Replace curly quotes, which NLTK's tagger has never seen. The length stays the same."""
+    return text.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
+
+
+def without_surrogates(text: str) -> str:
+    """`tokenizers` rejects a lone surrogate; it drops the replacement character."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def spans_of(lengths: np.ndarray, gap: int) -> np.ndarray:
+    """The (start, end) rows of strings with these lengths once joined by `gap` characters."""
+    ends = np.cumsum(lengths + gap, dtype=np.int64) - gap
+    return np.stack([ends - lengths, ends], axis=1).astype(np.int32)
+
+
+def join(texts: list[str]) -> tuple[str, np.ndarray]:
+    """One string for a batch, and each text's span in it."""
+    return "\n".join(texts), spans_of(np.fromiter(map(len, texts), np.int64, len(texts)), 1)

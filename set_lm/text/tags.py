@@ -1,0 +1,25 @@
+"""The tag set, and the vocabulary rows that stand for it."""
+
+# The SET paper's table, column by column. NLTK never emits WRB$, but it keeps its row.
+_PAPER_TAGS = (
+    *("CC", "CD", "DT", "EX", "FW", "IN", "JJ", "JJR", "JJS", "NN", "NNS", "NNP", "NNPS", "PDT", "POS", "PRP"),
+    *("PRP$", "LS", "RB", "RBR", "RBS", "SYM", "TO", "UH", "VB", "VBD", "VBG", "VBN", "VBP", "VBZ", "WDT", "WP"),
+    *("WP$", "WRB", "WRB$", "MD"),
+)
+_PUNCTUATION_NAMES = {
+    ".": "PERIOD",
+    ",": "COMMA",
+    ":": "COLON",
+    "(": "LRB",
+    ")": "RRB",
+    "``": "LQUOTE",
+    "''": "RQUOTE",
+    "#": "HASH",
+    "$": "DOLLAR",
+}
+FIRST_TAG_ID = 50
+
+TAG_IDS = {tag: FIRST_TAG_ID + i for i, tag in enumerate((*_PAPER_TAGS, "RP", *_PUNCTUATION_NAMES, "MASK", "NONE"))}
+TAG_TOKENS = {row: "FEN" + _PUNCTUATION_NAMES.get(tag, tag.replace("$", "S")) for tag, row in TAG_IDS.items()}
+MASK_TAG_ID = TAG_IDS["MASK"]
+NONE_TAG_ID = TAG_IDS["NONE"]

@@ -1,0 +1,139 @@
+"""Each fused path beside the plain torch expression that it stands for."""
+
+from itertools import pairwise
+
+import pytest
+import torch
+from torch.nn import functional
+
+from set_lm.model.attention import attend, flash_attention, padded_attention
+from set_lm.model.dropout import dropout
+from set_lm.model.layers import linear
+from set_lm.model.vocabulary_loss import vocabulary_loss
+
+LENGTHS = [1, 7, 0, 16, 17, 33, 130, 2]
+BOUNDS = torch.tensor([0, *LENGTHS]).cumsum(0).int()
+TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float64: 1e-10}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def plain_attention(qkv):
+    outputs = []
+    for start, end in pairwise(BOUNDS.tolist()):
+        queries, keys, values = qkv[start:end].permute(1, 2, 0, 3)
+        weights = (queries @ keys.mT / qkv.shape[-1] ** 0.5).softmax(-1)
+        outputs.append((weights @ values).transpose(0, 1).flatten(1))
+    return torch.cat(outputs)
+
+
+def assert_same_with_gradients(fast, plain, value):
+    ours, exact = value.clone().requires_grad_(), value.cpu().double().clone().requires_grad_()
+    output, expected = fast(ours), plain(exact)
+    upstream = torch.randn(output.shape).to(output.dtype)
+    output.backward(upstream.to(output.device))
+    expected.backward(upstream.double())
+    tolerance = TOLERANCE[value.dtype]
+    torch.testing.assert_close(output.cpu().double(), expected, atol=tolerance, rtol=tolerance)
+    torch.testing.assert_close(ours.grad.cpu().double(), exact.grad, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("heads", "size"), [(6, 24), (1, 5), (3, 64)])
+def test_cpu_attention(dtype, heads, size):
+    qkv = torch.randn(sum(LENGTHS), 3, heads, size).to(dtype)
+    assert_same_with_gradients(lambda x: attend(x, BOUNDS, 130, 0.0), plain_attention, qkv)
+
+
+def test_padded_attention():
+    qkv = torch.randn(sum(LENGTHS), 3, 2, 8, dtype=torch.float64)
+    assert_same_with_gradients(lambda x: padded_attention(x, BOUNDS, 140, 0.0), plain_attention, qkv)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_cuda_attention(dtype):
+    qkv = torch.randn(sum(LENGTHS), 3, 6, 24).to("cuda", dtype)
+    assert_same_with_gradients(lambda x: attend(x, BOUNDS.cuda(), 130, 0.0), plain_attention, qkv)
+
+
+def test_flash_attention_call_fits_torchs_operator_forwards_and_backwards():
+    qkv = torch.empty(sum(LENGTHS), 3, 6, 24, dtype=torch.bfloat16, device="meta", requires_grad=True)
+    output = flash_attention(qkv, BOUNDS.to("meta"), 130, 0.1)
+    output.sum().backward()
+    assert output.shape == (sum(LENGTHS), 144)
+    assert qkv.grad.shape == qkv.shape
+
+
+def test_attention_dropout_drops_weights_and_backward_uses_the_same_mask():
+    length, rate = 40, 0.25
+    bounds = torch.tensor([0, length], dtype=torch.int32)
+    qkv = torch.randn(length, 3, 2, length)
+    revealing = qkv.clone()
+    revealing[:, 2] = torch.eye(length)[:, None]  # with these values, the output is the attention weights
+    torch.manual_seed(1)
+    kept = (attend(revealing, bounds, length, rate) > 0).view(length, 2, length).transpose(0, 1)
+    assert kept.float().mean() == pytest.approx(1 - rate, abs=0.03)
+    assert not torch.equal(kept[0], kept[1])
+
+    def plain(x):
+        queries, keys, values = x.permute(1, 2, 0, 3)
+        weights = (queries @ keys.mT / length**0.5).softmax(-1) * kept / (1 - rate)
+        return (weights @ values).transpose(0, 1).flatten(1)
+
+    torch.manual_seed(1)
+    assert_same_with_gradients(lambda x: attend(x, bounds, length, rate), plain, qkv)
+
+
+def test_dropout_is_fair_independent_and_seeded():
+    ones = torch.ones(1001, 145, requires_grad=True)
+    first = dropout(ones, 0.1, training=True)
+    first.sum().backward()
+    dropped = (first == 0).flatten().float()
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert dropped.mean() == pytest.approx(0.1, abs=0.004)
+    for lag in (1, 2, 16, 145):
+        assert (dropped[lag:] * dropped[:-lag]).mean() == pytest.approx(0.01, abs=0.0015)
+    assert torch.equal(ones.grad, first)
+    assert not torch.equal(dropout(ones, 0.1, training=True), first)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(ones, 0.1, training=True), first)
+    assert dropout(ones, 0.1, training=False) is ones
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("size", [5, 32, 1003])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_vocabulary_loss(dtype, size, smoothing):
+    logits, targets = (4 * torch.randn(9, size) - 20).to(dtype), torch.randint(size, (9,))
+    assert_same_with_gradients(
+        lambda x: vocabulary_loss(x, targets, smoothing)[0],
+        lambda x: functional.cross_entropy(x, targets, label_smoothing=smoothing, reduction="none"),
+        logits,
+    )
+    plain = functional.cross_entropy(logits.float(), targets, reduction="none")
+    torch.testing.assert_close(vocabulary_loss(logits, targets, smoothing)[1].float(), plain)
+
+
+def test_a_label_outside_the_vocabulary_is_an_error():
+    with pytest.raises(IndexError, match="outside the vocabulary"):
+        vocabulary_loss(torch.zeros(1, 4), torch.tensor([4]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_kernels_pass_nan_on(dtype):
+    qkv = torch.randn(sum(LENGTHS), 3, 1, 8).to(dtype)
+    qkv[3, 1] = torch.nan
+    assert attend(qkv, BOUNDS, 130, 0.0).isnan().any(1).nonzero().flatten().tolist() == list(range(1, 8))
+    logits = torch.zeros(1, 40, dtype=dtype)
+    logits[0, 3] = torch.nan
+    assert vocabulary_loss(logits, torch.tensor([0]))[1].isnan().all()
+
+
+def test_linear():
+    weight, bias = torch.randn(200, 150) / 12, torch.randn(200)
+    plain = lambda x: functional.linear(x, weight.double(), bias.double())  # noqa: E731
+    assert_same_with_gradients(lambda x: linear(x, weight, bias), plain, torch.randn(300, 150))
