@@ -5,9 +5,12 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 FORMAT_VERSION = 1
-GRAMMARS = ("none", "pos", "dep")
-FUSIONS = ("add", "concat")
-PLACES = ("input", "output")
+_CHOICES = {
+    "grammar": ("none", "pos"),
+    "grammar_table": ("none", "pos", "dep"),
+    "grammar_fusion": ("add", "concat"),
+    "grammar_at": ("input", "output"),
+}
 # Stock BERT classes would load our weights and then ignore the tags. This suffix on the saved activation stops them.
 _NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
 
@@ -15,8 +18,9 @@ _NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
 class SetConfig(PreTrainedConfig):
     """The defaults describe `set-6m`.
 
-    `grammar_vocab_size` is 0 when the tags are rows of the token matrix, as in SET, and otherwise the number of rows
-    in a table of their own. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
+    `grammar` is SET's embedding: the tag's row of the token matrix, added to the token's. `grammar_table` is Zhang's:
+    a table of its own for tags or dependency labels, fused as `grammar_fusion` and `grammar_at` say. A model may have
+    either, both or neither. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
     """
 
     model_type = "set"
@@ -40,7 +44,8 @@ class SetConfig(PreTrainedConfig):
     tie_word_embeddings: bool = True
 
     grammar: str = "pos"
-    grammar_vocab_size: int = 0
+    grammar_table: str = "none"
+    grammar_table_size: int = 100
     grammar_fusion: str = "add"
     grammar_at: str = "input"
     mask_token_id: int = 103
@@ -52,9 +57,13 @@ class SetConfig(PreTrainedConfig):
         self.hidden_act = self.hidden_act.removesuffix(_NOT_FOR_STOCK_BERT)
         super().__post_init__(**kwargs)
 
+    @property
+    def uses_grammar(self) -> bool:
+        return self.grammar != "none" or self.grammar_table != "none"
+
     def check(self) -> None:
         """Called when a model is built, since `from_pretrained` sets its overrides after `__post_init__`."""
-        for name, choices in (("grammar", GRAMMARS), ("grammar_fusion", FUSIONS), ("grammar_at", PLACES)):
+        for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {', '.join(choices)}.")
         if self.hidden_size % self.num_attention_heads:
@@ -74,7 +83,7 @@ class SetConfig(PreTrainedConfig):
 
     def to_dict(self) -> dict[str, Any]:
         settings = super().to_dict()
-        if self.grammar != "none":
+        if self.uses_grammar:
             settings["hidden_act"] += _NOT_FOR_STOCK_BERT
         return settings
 

@@ -10,12 +10,13 @@ from transformers.utils import can_return_tuple
 
 from .config import SetConfig
 from .dropout import dropout
-from .layers import Layer, Linear
-from .tokens import Tokens, to_padded
+from .layers import Layer
+from .linear import Linear
+from .tokens import Tokens, to_padded, unpad
 
 
 class GrammarTable(nn.Embedding):
-    """The tags' own table, for a model that was pretrained without them."""
+    """A table of its own for tags or dependency labels."""
 
 
 class GrammarProjection(Linear):
@@ -52,13 +53,13 @@ class SetModel(SetPreTrainedModel):
     def __init__(self, config: SetConfig, add_pooling_layer: bool = True) -> None:
         config.check()
         super().__init__(config)
-        width, has_grammar = config.hidden_size, config.grammar != "none"
+        width, has_table = config.hidden_size, config.grammar_table != "none"
         self.embeddings = Embeddings(config)
         self.encoder = nn.ModuleDict({"layer": nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))})
         self.pooler = nn.ModuleDict({"dense": Linear(width, width)}) if add_pooling_layer else None
-        has_table, is_projected = config.grammar_vocab_size > 0, config.grammar_fusion == "concat"
-        self.grammar_table = GrammarTable(config.grammar_vocab_size, width) if has_grammar and has_table else None
-        self.grammar_projection = GrammarProjection(2 * width, width) if has_grammar and is_projected else None
+        self.grammar_table = GrammarTable(config.grammar_table_size, width) if has_table else None
+        is_projected = has_table and config.grammar_fusion == "concat"
+        self.grammar_projection = GrammarProjection(2 * width, width) if is_projected else None
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -73,38 +74,38 @@ class SetModel(SetPreTrainedModel):
         if tokens.longest > config.max_position_embeddings:
             limit = config.max_position_embeddings
             raise ValueError(f"The input has {tokens.longest} tokens and the model takes {limit}; truncate it.")
-        tags = self._tags(tokens)
-        hidden = embeddings.word_embeddings(tokens.ids)
-        if tags is not None and config.grammar_at == "input":
-            hidden = self._fuse(hidden, tags)
-        hidden = hidden + embeddings.token_type_embeddings(tokens.segments)
+        if config.grammar == "none":
+            hidden = embeddings.word_embeddings(tokens.ids)
+        else:  # one lookup, so that backward fills one gradient of the whole matrix and not two
+            hidden = embeddings.word_embeddings(torch.stack([tokens.ids, self._tags(tokens, "pos")])).sum(0)
+        hidden = self._fuse("input", hidden, tokens, None) + embeddings.token_type_embeddings(tokens.segments)
         hidden = embeddings.LayerNorm(hidden + embeddings.position_embeddings(tokens.positions))
         hidden = dropout(hidden, config.hidden_dropout_prob, self.training)
         for number, layer in enumerate(self.encoder["layer"], start=1):
             if states is not None:
                 states.append(hidden)
             hidden = layer(hidden, tokens, wanted if number == config.num_hidden_layers else None)
-        if tags is not None and config.grammar_at == "output":
-            hidden = self._fuse(hidden, tags if wanted is None else tags[wanted])
-        return hidden
+        return self._fuse("output", hidden, tokens, wanted)
 
     def pool(self, firsts: Tensor) -> Tensor:
         assert self.pooler is not None
         return self.pooler["dense"](firsts).tanh()
 
-    def _tags(self, tokens: Tokens) -> Tensor | None:
-        if self.config.grammar == "none":
-            return None
-        if tokens.grammar is None:
-            raise ValueError("This model needs grammar_ids. Tokenize with its SetTokenizer and pass the whole output.")
+    def _tags(self, tokens: Tokens, kind: str) -> Tensor:
+        tags, name = (tokens.grammar, "grammar_ids") if kind == "pos" else (tokens.dependencies, "dependency_ids")
+        if tags is None:
+            raise ValueError(f"This model needs {name}. Tokenize with its SetTokenizer and pass the whole output.")
         # A masked word's tag gives the word away, so it is hidden whoever did the masking.
-        return tokens.grammar.masked_fill(tokens.ids == self.config.mask_token_id, self.config.mask_grammar_id)
+        return tags.masked_fill(tokens.ids == self.config.mask_token_id, self.config.mask_grammar_id)
 
-    def _fuse(self, hidden: Tensor, tags: Tensor) -> Tensor:
-        table = self.embeddings.word_embeddings if self.grammar_table is None else self.grammar_table
+    def _fuse(self, place: str, hidden: Tensor, tokens: Tokens, wanted: Tensor | None) -> Tensor:
+        if self.grammar_table is None or self.config.grammar_at != place:
+            return hidden
+        tags = self._tags(tokens, self.config.grammar_table)
+        features = self.grammar_table(tags if wanted is None else tags[wanted])
         if self.grammar_projection is None:
-            return hidden + table(tags)
-        return self.grammar_projection(torch.cat([hidden, table(tags)], dim=1))
+            return hidden + features
+        return self.grammar_projection(torch.cat([hidden, features], dim=1))
 
     def encode_padded(
         self, tokens: Tokens, slots: Tensor, shape: torch.Size, wanted: Tensor | None, options: dict[str, Any]
@@ -128,9 +129,10 @@ class SetModel(SetPreTrainedModel):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
+        dependency_ids: Tensor | None = None,
         **options: Any,
     ) -> BaseModelOutputWithPooling:
-        tokens, slots = Tokens.from_padded(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids)
+        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
         hidden, states = self.encode_padded(tokens, slots, input_ids.shape, None, options)
         return BaseModelOutputWithPooling(
             last_hidden_state=to_padded(hidden, slots, input_ids.shape),

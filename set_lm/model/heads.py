@@ -14,11 +14,9 @@ from transformers.utils import ModelOutput, can_return_tuple
 from .config import SetConfig
 from .dropout import dropout
 from .encoder import SetModel, SetPreTrainedModel
-from .layers import Linear
-from .tokens import Tokens, to_padded
-from .vocabulary_loss import vocabulary_loss
-
-IGNORED = -100
+from .linear import Linear
+from .tokens import Tokens, to_padded, unpad
+from .vocabulary_loss import IGNORED, vocabulary_loss
 
 
 @dataclass
@@ -45,8 +43,15 @@ class VocabularyHead(nn.Module):
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
         self.decoder.bias = self.bias
 
+    def _transformed(self, hidden: Tensor) -> Tensor:
+        return self.transform["LayerNorm"](self.activation(self.transform["dense"](hidden)))
+
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.decoder(self.transform["LayerNorm"](self.activation(self.transform["dense"](hidden))))
+        return self.decoder(self._transformed(hidden))
+
+    def loss(self, hidden: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        """As `vocabulary_loss` gives it."""
+        return vocabulary_loss(self._transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
 
 
 class _SetWithVocabularyHead(SetPreTrainedModel):
@@ -86,10 +91,13 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
         is_sparse = self.training and labels is not None
         rows = labelled if is_sparse else torch.arange(slots.shape[0], device=slots.device)
         hidden, states = self.bert.encode_padded(tokens, slots, shape, torch.cat([rows, tokens.firsts]), options)
-        logits, loss = self.cls.predictions(hidden[: rows.shape[0]]), None
+        hidden, firsts = hidden[: rows.shape[0]], hidden[rows.shape[0] :]
+        if is_sparse:
+            return self.cls.predictions.loss(hidden, targets[rows])[0] / max(len(rows), 1), None, firsts, states
+        logits, loss = self.cls.predictions(hidden), None
         if labels is not None:
-            loss = _mean(vocabulary_loss(logits if is_sparse else logits[labelled], targets[labelled])[0])
-        return loss, None if is_sparse else to_padded(logits, slots, shape), hidden[rows.shape[0] :], states
+            loss = _mean(functional.cross_entropy(logits[labelled], targets[labelled], reduction="none"))
+        return loss, to_padded(logits, slots, shape), firsts, states
 
 
 class SetForPreTraining(_SetWithVocabularyHead):
@@ -107,11 +115,12 @@ class SetForPreTraining(_SetWithVocabularyHead):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
+        dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
         next_sentence_label: Tensor | None = None,
         **options: Any,
     ) -> PreTrainingOutput:
-        tokens, slots = Tokens.from_padded(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids)
+        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
         loss, logits, firsts, states = self._predict_tokens(tokens, slots, input_ids.shape, labels, options)
         next_logits = self.next_sentence_logits(firsts)
         if next_sentence_label is not None:
@@ -134,10 +143,11 @@ class SetForMaskedLM(_SetWithVocabularyHead):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
+        dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
         **options: Any,
     ) -> MaskedLMOutput:
-        tokens, slots = Tokens.from_padded(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids)
+        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
         loss, logits, _, states = self._predict_tokens(tokens, slots, input_ids.shape, labels, options)
         return MaskedLMOutput(loss, logits, states)
 
@@ -184,10 +194,11 @@ class SetForSequenceClassification(_SetClassifier):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
+        dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
         **options: Any,
     ) -> SequenceClassifierOutput:
-        tokens, slots = Tokens.from_padded(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids)
+        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
         firsts, states = self.bert.encode_padded(tokens, slots, input_ids.shape, tokens.firsts, options)
         logits, loss = self.classify(firsts), None
         if labels is not None:
@@ -216,10 +227,11 @@ class SetForTokenClassification(_SetClassifier):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
+        dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
         **options: Any,
     ) -> TokenClassifierOutput:
-        tokens, slots = Tokens.from_padded(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids)
+        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
         hidden, states = self.bert.encode_padded(tokens, slots, input_ids.shape, None, options)
         logits, loss = self.classify(hidden), None
         if labels is not None:

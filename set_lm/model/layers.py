@@ -2,38 +2,13 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.activations import ACT2FN
 
 from .attention import attend
 from .config import SetConfig
 from .dropout import dropout
-from .kernels import runs_on_cpu_kernels
+from .linear import Linear, linear
 from .tokens import Tokens
-
-# MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
-_CPU = torch.cpu.get_capabilities()
-_CONVOLUTION_IS_FASTER = "AMD" in _CPU.get("cpu_name", "") and torch.backends.cpu.get_cpu_capability() == "AVX512"
-_CONVOLUTION_MIN_TOKENS = 128
-
-
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
-
-
-def linear(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    is_float32 = hidden.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if (
-        _CONVOLUTION_IS_FASTER
-        and is_float32
-        and runs_on_cpu_kernels(hidden)
-        and hidden.dim() == 2
-        and len(hidden) >= _CONVOLUTION_MIN_TOKENS
-    ):
-        image, filters = hidden[None, :, None].permute(0, 3, 1, 2), weight[:, None, None].permute(0, 3, 1, 2)
-        return functional.conv2d(image, filters, bias).permute(0, 2, 3, 1).reshape(len(hidden), -1)
-    return functional.linear(hidden, weight, bias)
 
 
 class SelfAttention(nn.Module):

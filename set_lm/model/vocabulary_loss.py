@@ -1,80 +1,119 @@
-"""Cross-entropy over the vocabulary, without float32 copies of the logits."""
+"""The output projection and its cross-entropy in one pass, without keeping the logits."""
 
+import threading
 from typing import Any
 
 import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
+from torch.nn import functional
 
 from .kernels import flat_array, kernel_threads, runs_on_cpu_kernels
+from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store
 
+IGNORED = -100
+_CHUNK_ROWS = 1536
+# Fresh memory for the logits costs more in page faults than their matmul, so each thread keeps one buffer.
+_buffers = threading.local()
 
-def vocabulary_loss(logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-    """Per row: the loss to optimize, and the plain cross-entropy without label smoothing, detached."""
-    if runs_on_cpu_kernels(logits):
-        if len(targets) and not 0 <= int(targets.min()) <= int(targets.max()) < logits.shape[1]:
-            raise IndexError(f"A label lies outside the vocabulary of {logits.shape[1]} tokens.")
-        return _CpuLoss.apply(logits.contiguous(), targets.long(), float(smoothing))
+
+def vocabulary_loss(
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """Summed over the targets that are not `IGNORED`: the loss to optimize, and the plain cross-entropy, detached."""
+    if runs_on_cpu_kernels(hidden) and torch.is_grad_enabled():
+        if ((targets >= len(weight)) | ((targets < 0) & (targets != IGNORED))).any():
+            raise IndexError(f"A label lies outside the vocabulary of {len(weight)} tokens.")
+        is_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        dtype = torch.bfloat16 if is_bf16 else hidden.dtype
+        with torch.autocast("cpu", enabled=False):
+            return _CpuLoss.apply(hidden.to(dtype), weight.to(dtype), bias.float(), targets.long(), float(smoothing))
+    logits = linear(hidden, weight, bias)
     log_probabilities = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    plain = -log_probabilities.gather(1, targets[:, None])[:, 0]
-    smoothed = torch.lerp(plain, -log_probabilities.mean(1), smoothing) if smoothing else plain
-    return smoothed, plain.detach()
+    plain = functional.nll_loss(log_probabilities, targets, reduction="sum")
+    if not smoothing:
+        return plain, plain.detach()
+    return torch.lerp(plain, -(log_probabilities.mean(1) * (targets != IGNORED)).sum(), smoothing), plain.detach()
+
+
+def _buffer(rows: int, size: int, dtype: torch.dtype) -> Tensor:
+    held = getattr(_buffers, "logits", None)
+    if held is None or held.dtype != dtype or len(held) < _CHUNK_ROWS * size:
+        held = _buffers.logits = torch.empty(_CHUNK_ROWS * size, dtype=dtype)
+    return held[: rows * size].view(rows, size)
 
 
 class _CpuLoss(torch.autograd.Function):
+    """Forward also computes the gradients, while the logits are at hand; backward only scales them."""
+
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-        log_totals, means = torch.empty(2, len(targets), dtype=torch.float32)
-        kernel_threads()
-        _summarize(flat_array(logits), logits.shape[1], log_totals.numpy(), means.numpy())
-        plain = log_totals - logits.gather(1, targets[:, None])[:, 0]
-        ctx.save_for_backward(logits, targets, log_totals, plain)
-        ctx.smoothing = smoothing
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Any:
+        threads, size = kernel_threads(), len(weight)
+        losses, bias_grads = torch.zeros(threads, 2, dtype=torch.float64), torch.zeros(threads, size)
+        hidden_grads, weight_grad = [], None
+        for rows, row_targets in zip(hidden.split(_CHUNK_ROWS), targets.split(_CHUNK_ROWS), strict=True):
+            logits = torch.mm(rows, weight.T, out=_buffer(len(rows), size, hidden.dtype))
+            arrays = (flat_array(logits), flat_array(bias.contiguous()), flat_array(row_targets.contiguous()))
+            _logits_to_gradients(*arrays, smoothing, losses.numpy(), bias_grads.numpy())
+            hidden_grads.append(torch.mm(logits, weight))
+            chunk_grad = torch.mm(logits.T, rows)
+            weight_grad = chunk_grad if weight_grad is None else weight_grad.float() + chunk_grad
+        ctx.save_for_backward(torch.cat(hidden_grads), weight_grad, bias_grads.sum(0))
+        smoothed, plain = (total.float() for total in losses.sum(0))
         ctx.mark_non_differentiable(plain)
-        return torch.lerp(plain, log_totals - means, smoothing), plain
+        return smoothed, plain
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, loss_grads: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
-        logits, targets, log_totals, plain = ctx.saved_tensors
-        grads, size, weights = torch.empty_like(logits), logits.shape[1], loss_grads.contiguous()
-        _gradient(flat_array(logits), flat_array(grads), size, ctx.smoothing, log_totals.numpy(), weights.numpy())
-        at_targets = weights * ((-plain).exp() - ctx.smoothing / size - (1 - ctx.smoothing))
-        grads.scatter_(1, targets[:, None], at_targets[:, None].to(grads.dtype))
-        return grads, None, None
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> Any:
+        return (*(grad * scale.item() for grad in ctx.saved_tensors), None, None)
 
 
 @njit(cache=True, parallel=True, nogil=True)
-def _summarize(logits: np.ndarray, size: int, log_totals: np.ndarray, means: np.ndarray) -> None:
-    """Each row's log-sum-exp and mean."""
-    whole = size // LANES * LANES
-    for row in prange(len(means)):
-        start = np.int64(row) * size
-        rest = load(logits, start + whole, size - whole)
-        tops, sums, totals = splat(-np.inf), rest, splat(0.0)
-        for at in range(start, start + whole, LANES):
-            tops, sums = maximum(load(logits, at, LANES), tops), sums + load(logits, at, LANES)
-        top, mean, total = -np.inf, 0.0, 0.0
-        for i in range(LANES):
-            top = max(top, lane(tops, i), lane(rest, i) if i < size - whole else top)
-        for at in range(start, start + whole, LANES):
-            totals = totals + exp(load(logits, at, LANES) - top)
-        for i in range(LANES):
-            total += lane(totals, i) + (np.exp(lane(rest, i) - top) if i < size - whole else 0.0)
-            mean += lane(sums, i) / size
-        log_totals[row], means[row] = top + np.log(total), mean
-
-
-@njit(cache=True, parallel=True, nogil=True)
-def _gradient(
-    logits: np.ndarray, grads: np.ndarray, size: int, smoothing: float, log_totals: np.ndarray, weights: np.ndarray
+def _logits_to_gradients(
+    logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, smoothing: float, losses: np.ndarray, bias_grads: np.ndarray
 ) -> None:
-    """The gradient for every logit but the target's."""
-    for row in prange(len(weights)):
-        start, weight, log_total = np.int64(row) * size, weights[row], log_totals[row]
-        uniform = -weight * smoothing / size
-        for at in range(start, start + size, LANES):
-            count = start + size - at
-            store(grads, at, count, fma(exp(load(logits, at, count) - log_total), weight, uniform))
+    threads = len(losses)
+    for thread in prange(threads):
+        first, last = np.int64(thread) * len(targets) // threads, (np.int64(thread) + 1) * len(targets) // threads
+        rows = logits[first * len(bias) : last * len(bias)]
+        _rows_to_gradients(rows, bias, targets[first:last], smoothing, losses[thread], bias_grads[thread])
+
+
+@njit(cache=True)
+def _rows_to_gradients(
+    logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, smoothing: float, losses: np.ndarray, bias_grad: np.ndarray
+) -> None:
+    """Overwrite each row with its loss's gradient, and add to `losses` and `bias_grad`."""
+    size = len(bias)
+    values = np.empty(size + LANES, np.float32)
+    for row, target in enumerate(targets):
+        start = row * size
+        if target == IGNORED:
+            logits[start : start + size] = 0
+            continue
+        sums, tops, totals = splat(0.0), splat(-np.inf), splat(0.0)
+        for at in range(0, size, LANES):
+            vector = load(logits, start + at, size - at) + load(bias, at, size - at)
+            store(values, at, LANES, vector)
+            sums = sums + vector
+        values[size:] = -np.inf
+        for at in range(0, size, LANES):
+            tops = maximum(load(values, at, LANES), tops)
+        top, at_target = max([lane(tops, i) for i in range(LANES)]), values[target]
+        for at in range(0, size, LANES):
+            vector = exp(load(values, at, LANES) - top)
+            store(values, at, LANES, vector)
+            totals = totals + vector
+        total, mean = 0.0, 0.0
+        for i in range(LANES):
+            total, mean = total + lane(totals, i), mean + lane(sums, i) / size
+        losses[0] += top + np.log(total) - (1 - smoothing) * at_target - smoothing * mean
+        losses[1] += top + np.log(total) - at_target
+        values[target] -= (1 - smoothing) * total
+        for at in range(0, size, LANES):
+            grad = fma(load(values, at, LANES), 1 / total, -smoothing / size)
+            store(logits, start + at, size - at, grad)
+            store(bias_grad, at, size - at, load(bias_grad, at, size - at) + grad)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from set_lm.model.attention import attend, flash_attention, padded_attention
 from set_lm.model.dropout import dropout
-from set_lm.model.layers import linear
+from set_lm.model.linear import linear
 from set_lm.model.vocabulary_loss import vocabulary_loss
 
 LENGTHS = [1, 7, 0, 16, 17, 33, 130, 2]
@@ -105,22 +105,29 @@ def test_dropout_is_fair_independent_and_seeded():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
-@pytest.mark.parametrize("size", [5, 32, 1003])
+@pytest.mark.parametrize(("rows", "size"), [(9, 5), (2000, 32), (9, 1003)])
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_vocabulary_loss(dtype, size, smoothing):
-    logits, targets = (4 * torch.randn(9, size) - 20).to(dtype), torch.randint(size, (9,))
-    assert_same_with_gradients(
-        lambda x: vocabulary_loss(x, targets, smoothing)[0],
-        lambda x: functional.cross_entropy(x, targets, label_smoothing=smoothing, reduction="none"),
-        logits,
-    )
-    plain = functional.cross_entropy(logits.float(), targets, reduction="none")
-    torch.testing.assert_close(vocabulary_loss(logits, targets, smoothing)[1].float(), plain)
+def test_vocabulary_loss(dtype, rows, size, smoothing):
+    parts = [part.to(dtype) for part in (torch.randn(rows, 8), torch.randn(size, 8) / 2, torch.randn(size) - 20)]
+    targets = torch.randint(size, (rows,)).index_fill(0, torch.tensor([2]), -100)
+
+    def exact(hidden, weight, bias, smoothing=smoothing):
+        logits = functional.linear(hidden.double(), weight.double(), bias.double())
+        return functional.cross_entropy(logits, targets, label_smoothing=smoothing, reduction="sum") / rows**0.5
+
+    def fast(*parts):
+        return vocabulary_loss(*parts, targets, smoothing)[0] / rows**0.5
+
+    for i, part in enumerate(parts):
+        with_fast, with_exact = (lambda x, f=f, i=i: f(*parts[:i], x, *parts[i + 1 :]) for f in (fast, exact))
+        assert_same_with_gradients(with_fast, with_exact, part)
+    plain = vocabulary_loss(*parts, targets, smoothing)[1] / rows**0.5
+    assert plain.item() == pytest.approx(exact(*parts, smoothing=0.0).item(), rel=TOLERANCE[dtype])
 
 
 def test_a_label_outside_the_vocabulary_is_an_error():
     with pytest.raises(IndexError, match="outside the vocabulary"):
-        vocabulary_loss(torch.zeros(1, 4), torch.tensor([4]))
+        vocabulary_loss(torch.zeros(1, 2), torch.zeros(4, 2), torch.zeros(4), torch.tensor([4]))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -128,9 +135,8 @@ def test_kernels_pass_nan_on(dtype):
     qkv = torch.randn(sum(LENGTHS), 3, 1, 8).to(dtype)
     qkv[3, 1] = torch.nan
     assert attend(qkv, BOUNDS, 130, 0.0).isnan().any(1).nonzero().flatten().tolist() == list(range(1, 8))
-    logits = torch.zeros(1, 40, dtype=dtype)
-    logits[0, 3] = torch.nan
-    assert vocabulary_loss(logits, torch.tensor([0]))[1].isnan().all()
+    bias = torch.zeros(40).index_fill(0, torch.tensor([3]), torch.nan)
+    assert vocabulary_loss(torch.ones(1, 2, dtype=dtype), torch.ones(40, 2), bias, torch.tensor([0]))[1].isnan()
 
 
 def test_linear():

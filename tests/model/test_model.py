@@ -95,7 +95,7 @@ def test_the_four_embeddings_are_summed(tagged, tmp_path):
 @pytest.mark.parametrize(("fusion", "at"), list(itertools.product(["add", "concat"], ["input", "output"])))
 def test_a_new_grammar_table_changes_nothing_at_first_but_can_learn(fusion, at, tagged, tmp_path):
     _, base = bert_and_set("ForSequenceClassification", tmp_path)
-    variant = {"grammar": "pos", "grammar_vocab_size": 100, "grammar_fusion": fusion, "grammar_at": at}
+    variant = {"grammar_table": "pos", "grammar_fusion": fusion, "grammar_at": at}
     model = SetForSequenceClassification.from_pretrained(tmp_path, **variant)
     torch.testing.assert_close(model(**tagged).logits, base(**tagged).logits, atol=1e-6, rtol=0)
     model(**tagged, labels=torch.ones(6).long()).loss.backward()
@@ -121,10 +121,11 @@ def test_padding_and_unlabelled_positions_cost_no_matmuls(tagged):
         labels[0, :labelled] = 5
         with FlopCounterMode(display=False) as counter:
             model(**batch, labels=labels)
-        return counter.get_total_flops(), sum(counter.get_flop_counts()["SetForMaskedLM.cls.predictions"].values())
+        return counter.get_total_flops()
 
     assert operations(0, 4) == operations(100, 4)
-    assert operations(0, 8)[1] == 2 * operations(0, 4)[1]
+    # Each further label costs the end of the last layer, the head's transform, and the vocabulary with its gradients.
+    assert operations(0, 5) - operations(0, 4) == 2 * 48 * (48 + 2 * 96 + 48 + 3 * 200)
 
 
 def test_a_tag_at_a_mask_is_ignored(tagged):

@@ -1,0 +1,6 @@
+# English Wikipedia, an article a row. CC BY-SA.
+source: hf:wikimedia/wikipedia
+hub_config: 20231101.en
+column: text
+layout: paragraphs
+revision: main

@@ -1,0 +1,1 @@
+"""From documents to token+tag shards. No torch."""

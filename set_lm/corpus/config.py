@@ -1,0 +1,76 @@
+"""Settings of `set-lm prepare`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from set_lm.support.errors import UserError, require_at_least, require_fraction
+
+Layout = Literal["wrapped", "paragraphs", "sentences"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """How a source is read. A source's YAML file may set each of these for that source alone.
+
+    Args:
+        column: The column that holds the text, in tables and Hub datasets. Found by its usual names if unset.
+        encoding: The encoding of text files, as NAME for all or PATTERN=NAME for some. Use --encoding+ for each
+            further one. UTF-8 if unset.
+        layout: How plain text uses its lines. Judged for each file if unset.
+        hub_config: The config of a Hub dataset.
+        split: The split of a Hub dataset. `train` if unset.
+        revision: The branch, tag or commit of a Hub dataset.
+        max_documents: Read at most this many documents of each source.
+        max_words: Stop reading each source at the line that reaches this many words.
+    """
+
+    column: str | None = None
+    encoding: str | list[str] = field(default_factory=list)
+    layout: Layout | None = None
+    hub_config: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    max_documents: int | None = None
+    max_words: int | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "max_documents", "max_words")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareConfig(SourceOptions):
+    """Split, tag and de-duplicate text, and write it as shards for pretraining.
+
+    Args:
+        sources: Files, folders, globs, Hub datasets as hf:ID, presets (wikipedia, books) or source YAML files.
+        out: The folder for the corpus. Running the same command again finishes it.
+        workers: Processes that tag text. One for each core if unset.
+        tokenizer: A BERT checkpoint or a SET model, by Hub name or folder, whose vocabulary is used.
+        max_sentence_words: Longer sentences are dropped.
+        validation_share: The share of the corpus to hold out, in whole documents.
+        task: I/N does only the I-th of N shares of the work, counted from 0. The last to finish writes the corpus.
+    """
+
+    sources: list[str]
+    out: str
+    workers: int | None = None
+    tokenizer: str = "google-bert/bert-base-uncased"
+    max_sentence_words: int = 128
+    validation_share: float = 0.01
+    task: str = "0/1"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, self, "workers", "max_sentence_words")
+        require_fraction(self, "validation_share")
+        if not re.fullmatch(r"\d+/\d+", self.task) or self.task_number >= self.task_count:
+            raise UserError(f"--task is {self.task}; it must be I/N, with I from 0 to N - 1.")
+
+    @property
+    def task_number(self) -> int:
+        return int(self.task.partition("/")[0])
+
+    @property
+    def task_count(self) -> int:
+        return int(self.task.partition("/")[2])

@@ -1,0 +1,99 @@
+"""`set-lm prepare`: sources -> parts -> shards."""
+
+import os
+from contextlib import nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from set_lm.support.errors import UserError, first_difference
+from set_lm.support.files import atomic, locked, make_folder, remove, visible_entries, write_json
+from set_lm.support.models import load_set_tokenizer, save_tokenizer
+from set_lm.support.progress import say
+
+from .config import PrepareConfig
+from .merge import merge
+from .parts import PartStore
+from .shards import FORMAT_VERSION, MANIFEST, PARTS, TOKENIZER, Corpus, read_manifest
+from .sources import Source, open_source
+from .tagging import BlockTagger
+
+if TYPE_CHECKING:
+    from set_lm.text.tokenizer import SetTokenizer
+
+
+def prepare(config: PrepareConfig) -> dict[str, Any] | None:
+    """Return the manifest, or None while other tasks of a job array are still at work."""
+    out = Path(config.out).expanduser()
+    if out.is_dir() and visible_entries(out) and not {MANIFEST, PARTS} & set(visible_entries(out)):
+        raise UserError(f"{out} holds other files. Choose a new or empty folder for --out.")
+    sources = [open_source(name, config) for name in config.sources]
+    say(f"Preparing {sum(len(source.record['files']) for source in sources):,} files into {out}")
+    tokenizer = load_set_tokenizer(config.tokenizer)
+    recipe = {
+        "tokenizer": {"name": config.tokenizer, "fingerprint": tokenizer.fingerprint},
+        "settings": {"max_sentence_words": config.max_sentence_words, "validation_share": config.validation_share},
+        "sources": [{"name": source.name, **source.record} for source in sources],
+    }
+    store = PartStore(out / PARTS, [FORMAT_VERSION, version("nltk"), tokenizer.fingerprint, config.max_sentence_words])
+    # The tasks of an array tag side by side, and take the lock only to merge.
+    is_array = config.task_count > 1
+    with nullcontext() if is_array else locked(out):
+        if not _is_finished(out, recipe):
+            make_folder(out / PARTS)
+            inputs = [part for source in sources for part in source.inputs]
+            tagger = BlockTagger(tokenizer, config.max_sentence_words)
+            try:
+                store.fill(inputs, tagger, config.workers or _cores(), config.task_number, config.task_count)
+            except UserError:
+                if not (is_array and _is_finished(out, recipe)):  # another task merged while this one still read
+                    raise
+        with locked(out, wait=True) if is_array else nullcontext():
+            if not (_is_finished(out, recipe) or _write_corpus(out, sources, store, recipe, tokenizer)):
+                say(f"Task {config.task} is done. The last task to finish will write the corpus.")
+                return None
+            remove(out / PARTS)
+    return read_manifest(out)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _comparable(recipe: dict[str, Any]) -> dict[str, Any]:
+    """What must match for a rerun. A source may have moved, so it goes by its place and not its name."""
+    sources = {f"source {i}": {**source, "name": None} for i, source in enumerate(recipe["sources"], start=1)}
+    return {"tokenizer": recipe["tokenizer"]["fingerprint"], **recipe["settings"], "sources": len(sources), **sources}
+
+
+def _is_finished(out: Path, recipe: dict[str, Any]) -> bool:
+    if not (out / MANIFEST).exists():
+        return False
+    if change := first_difference(_comparable(read_manifest(out)), _comparable(recipe)):
+        raise UserError(f"{out} holds a corpus made another way: {change}. Choose another --out, or delete it.")
+    try:
+        Corpus.open(out)
+    except UserError:
+        return False  # a damaged shard is made again
+    return True
+
+
+def _write_corpus(
+    out: Path, sources: list[Source], store: PartStore, recipe: dict[str, Any], tokenizer: "SetTokenizer"
+) -> bool:
+    """Merge the parts if all are there. The manifest comes last: until then nothing reads the folder as a corpus."""
+    paths: list[list[Path]] = [[] for _ in sources]
+    for source, source_paths in zip(sources, paths, strict=True):
+        for parts in map(store.finished_parts, source.inputs):
+            if parts is None:
+                return False
+            source_paths += parts
+    if not (out / MANIFEST).exists():
+        for stale in out.glob("shard-*.safetensors"):
+            remove(stale)
+    figures = merge(paths, out, recipe["settings"]["validation_share"])
+    remove(out / TOKENIZER)
+    with atomic(out / TOKENIZER) as folder:
+        save_tokenizer(tokenizer, folder)
+    write_json(out / MANIFEST, {"format_version": FORMAT_VERSION, **recipe, **figures})
+    return True

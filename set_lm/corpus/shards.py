@@ -1,0 +1,109 @@
+"""The corpus on disk: a manifest, a tokenizer, and memory-mapped shards. The format is described in docs/corpus.md."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
+from safetensors.numpy import save
+
+from set_lm.support.errors import UserError
+from set_lm.support.files import checksum, digest_of, read_json, write_bytes
+from set_lm.support.models import load_set_tokenizer
+
+if TYPE_CHECKING:
+    from set_lm.text.tokenizer import SetTokenizer
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+TOKENIZER = "tokenizer"
+PARTS = "parts"
+WORD_START = 0x80  # set in the tag byte of a word's first piece
+TAG_BITS = 0x7F
+_DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8"}
+
+
+def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Write a safetensors file, and return its entry for the manifest."""
+    data = save(arrays)
+    write_bytes(path, data)
+    return {"file": path.name, "bytes": len(data), "xxh128": xxhash.xxh3_128_hexdigest(data)}
+
+
+def map_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of a safetensors file as views of one memory map; the library's own loader copies them."""
+    data = np.asarray(np.memmap(path, np.uint8, mode="r"))
+    body = 8 + int(data[:8].view("<u8")[0])
+    return {
+        name: data[body:][slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        for name, entry in json.loads(data[8:body].tobytes()).items()
+    }
+
+
+@dataclass(frozen=True)
+class Shard:
+    tokens: np.ndarray  # (tokens,)
+    tags: np.ndarray  # (tokens,): a grammar id, plus WORD_START
+    bounds: np.ndarray  # (sentences + 1,)
+    documents: np.ndarray  # (sentences,)
+    train: np.ndarray  # the sentences that the next one truly follows, in training documents
+    validation: np.ndarray  # the same in held-out documents
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    manifest: dict[str, Any]
+    shards: list[Shard]
+
+    @classmethod
+    def open(cls, folder: str | Path, verify: bool = True) -> "Corpus":
+        """`verify` reads every shard to compare its checksum; sizes are always compared."""
+        folder = Path(folder).expanduser()
+        manifest = read_manifest(folder)
+        for entry in manifest["shards"]:
+            path = folder / entry["file"]
+            if not path.is_file():
+                problem = "is missing"
+            elif path.stat().st_size != entry["bytes"]:
+                problem = f"has {path.stat().st_size:,} bytes instead of {entry['bytes']:,}"
+            elif verify and checksum(path) != entry["xxh128"]:
+                problem = "has the wrong checksum: it is damaged, or from another corpus or tokenizer"
+            else:
+                continue
+            raise UserError(f"The shard {path} {problem}. Copy it again, or run its `set-lm prepare` command again.")
+        return cls(folder, manifest, [Shard(**map_arrays(folder / entry["file"])) for entry in manifest["shards"]])
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for corpora with the same contents, wherever they lie."""
+        return digest_of([self.manifest["tokenizer"]["fingerprint"], [s["xxh128"] for s in self.manifest["shards"]]])
+
+    def load_tokenizer(self) -> "SetTokenizer":
+        tokenizer = load_set_tokenizer(str((self.folder / TOKENIZER).absolute()))
+        if tokenizer.fingerprint != self.manifest["tokenizer"]["fingerprint"]:
+            raise UserError(f"{self.folder / TOKENIZER} is not the tokenizer that wrote the shards in {self.folder}.")
+        return tokenizer
+
+    def sentences(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """The document number, token ids and grammar ids of every sentence, in order."""
+        for shard in self.shards:
+            for document, start, end in zip(shard.documents.tolist(), shard.bounds, shard.bounds[1:], strict=False):
+                yield document, shard.tokens[start:end], shard.tags[start:end] & TAG_BITS
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        if (folder / PARTS).is_dir():
+            raise UserError(f"The corpus in {folder} is unfinished. Run its `set-lm prepare` command again.")
+        raise UserError(f"{folder} is no prepared corpus: it has no {MANIFEST}. Make one with `set-lm prepare`.")
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{folder / MANIFEST} was not written by set-lm.")
+    if version > FORMAT_VERSION:
+        raise UserError(f"{folder} has corpus format {version}; upgrade set-lm to read it.")
+    return manifest

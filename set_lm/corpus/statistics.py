@@ -1,0 +1,43 @@
+"""What a manifest says about a corpus, in words and as the SET paper's Figure 2."""
+
+from pathlib import Path
+from typing import Any
+
+_LOWER_CASED_SHARE = 0.9
+
+
+def remarks(manifest: dict[str, Any]) -> list[str]:
+    """What a user should know before training on this corpus."""
+    found = []
+    for source, counts in zip(manifest["sources"], manifest["counts_by_source"], strict=True):
+        sentences = counts.get("sentences", {"read": 0})
+        if not sentences["read"]:
+            found.append(f"{source['name']} held no text.")
+            continue
+        if sentences["without_capitals"] >= _LOWER_CASED_SHARE * sentences["read"]:
+            found.append(f"{source['name']} is lower-cased, so the tagger misses its proper nouns.")
+        if sentences["in_no_pair"] > sentences["kept"] / 2:
+            found.append(f"Most sentences of {source['name']} have no neighbour, and pretraining uses only pairs.")
+        caps = [f"{key} {value:,}" for key, value in source["options"].items() if key.startswith("max_")]
+        if caps:
+            found.append(f"{source['name']} was read up to {' and '.join(caps)}.")
+    return found
+
+
+def mean_sentence_words(manifest: dict[str, Any]) -> float:
+    return manifest["counts"]["words"]["kept"] / manifest["counts"]["sentences"]["kept"]
+
+
+def draw_figure(manifest: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 6.5), layout="constrained")
+    lengths, tags = figure.subplots(2)
+    counts = manifest["sentences_by_words"]
+    lengths.bar(range(len(counts)), counts, width=1)
+    lengths.set(xlabel=f"words in a sentence (mean {mean_sentence_words(manifest):.1f})", ylabel="sentences")
+    by_count = sorted(manifest["words_by_tag"].items(), key=lambda item: -item[1])
+    tags.bar([name.removeprefix("FEN") for name, _ in by_count], [count for _, count in by_count])
+    tags.set(xlabel="tag", ylabel="words", xmargin=0.01)
+    tags.tick_params("x", rotation=90)
+    figure.savefig(path, dpi=120)

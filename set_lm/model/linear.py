@@ -1,0 +1,33 @@
+"""Matrix products by the fastest library for the processor."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .kernels import runs_on_cpu_kernels
+
+# MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
+_CONVOLUTION_IS_FASTER = (
+    "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+_CONVOLUTION_MIN_TOKENS = 128
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def linear(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if (
+        _CONVOLUTION_IS_FASTER
+        and runs_on_cpu_kernels(hidden)
+        and hidden.dtype == torch.float32
+        and hidden.dim() == 2
+        and len(hidden) >= _CONVOLUTION_MIN_TOKENS
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        image, filters = hidden[None, :, None].permute(0, 3, 1, 2), weight[:, None, None].permute(0, 3, 1, 2)
+        return functional.conv2d(image, filters, bias).permute(0, 2, 3, 1).reshape(len(hidden), -1)
+    return functional.linear(hidden, weight, bias)

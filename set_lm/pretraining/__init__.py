@@ -1,0 +1,1 @@
+"""MLM and NSP on a prepared corpus."""

@@ -1,0 +1,125 @@
+"""Sentence pairs for NSP. Example n of a split is a pure function of the seed and n, in constant memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from set_lm.corpus.shards import Corpus, Shard
+from set_lm.support.errors import UserError
+
+from .randomness import mix, shuffled
+
+MIN_PAIRS = 4
+IS_NEXT, IS_RANDOM = 0, 1  # BERT's labels
+SPECIAL_TOKENS = 3  # [CLS] A [SEP] B [SEP]
+# Columns that describe a sentence.
+SHARD, START, LENGTH, DOCUMENT = range(4)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    sentences: np.ndarray  # (pairs, 2, 4)
+    labels: np.ndarray  # (pairs,)
+    keys: np.ndarray  # (pairs,): each one's own random key, for its masks
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.sentences[:, :, LENGTH].sum(1) + SPECIAL_TOKENS
+
+
+class PairSampler:
+    """Each pass takes every sentence that has a successor once, in a new order, with new partners."""
+
+    def __init__(self, corpus: Corpus, split: str, seed: int, max_length: int) -> None:
+        self._shards, self._split, self._seed, self._room = corpus.shards, split, seed, max_length - SPECIAL_TOKENS
+        self._firsts = np.cumsum([0, *(len(getattr(shard, split)) for shard in corpus.shards)])
+        self.size = int(self._firsts[-1])
+        if self.size < MIN_PAIRS:
+            raise UserError(
+                f"{corpus.folder} has {self.size} {split} pairs of neighbouring sentences, and {MIN_PAIRS} are needed. "
+                "Prepare more text, in documents of several sentences, with a --validation_share above 0."
+            )
+
+    def draw(self, first: int, count: int) -> Pairs:
+        keys, labels, choices = _choose(self._seed, first, count, self.size)
+        firsts, is_random = self._locate(choices[:, 0], 0), labels == IS_RANDOM
+        # A random partner is some other sentence's true successor, so it does not give itself away.
+        seconds = self._locate(np.where(is_random, choices[:, 1], choices[:, 0]), 1)
+        is_near = is_random & (firsts[:, DOCUMENT] == seconds[:, DOCUMENT])
+        seconds[is_near] = self._locate(choices[is_near, 2], 1)
+        # The longer sentence gives way first.
+        firsts[:, LENGTH] = np.minimum(firsts[:, LENGTH], np.maximum(self._room - seconds[:, LENGTH], self._room // 2))
+        seconds[:, LENGTH] = np.minimum(seconds[:, LENGTH], self._room - firsts[:, LENGTH])
+        return Pairs(np.stack([firsts, seconds], axis=1), labels, keys)
+
+    def read(self, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens and tag bytes of (sentences, 4) rows, end to end."""
+        ends = np.cumsum(sentences[:, LENGTH])
+        tokens, tags = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.uint8)
+        for shard, rows in self._by_shard(sentences[:, SHARD]):
+            _copy(shard.tokens, shard.tags, sentences, rows, ends, tokens, tags)
+        return tokens, tags
+
+    def _by_shard(self, numbers: np.ndarray) -> Iterator[tuple[Shard, np.ndarray]]:
+        order, start = np.argsort(numbers.astype(np.uint32), kind="stable"), 0
+        for number, count in enumerate(np.bincount(numbers).tolist()):
+            if count:
+                yield self._shards[number], order[start : start + count]
+                start += count
+
+    def _locate(self, pairs: np.ndarray, side: int) -> np.ndarray:
+        found = np.empty((len(pairs), 4), np.int64)
+        found[:, SHARD] = np.searchsorted(self._firsts, pairs, side="right") - 1
+        places = pairs - self._firsts[found[:, SHARD]]
+        for shard, rows in self._by_shard(found[:, SHARD]):
+            _describe(getattr(shard, self._split), shard.bounds, shard.documents, places, side, rows, found)
+        return found
+
+
+@njit(cache=True)
+def _choose(seed: int, first: int, count: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each example: its key, its label, and three pair numbers: its own, any, and one far away."""
+    keys, labels, choices = np.empty(count, np.int64), np.empty(count, np.int64), np.empty((count, 3), np.int64)
+    for i in range(count):
+        epoch, place = divmod(first + i, size)
+        epoch_key = mix(mix(seed, 0), epoch)
+        own = shuffled(place, size, mix(epoch_key, 0))
+        key = mix(mix(epoch_key, 1), own)
+        keys[i], labels[i] = mix(key, 0), (first + i) % 2
+        choices[i, 0], choices[i, 1] = own, mix(key, 1) % size
+        choices[i, 2] = (own + size // 4 + mix(key, 2) % (size // 2)) % size
+    return keys, labels, choices
+
+
+@njit(cache=True)
+def _describe(
+    leads: np.ndarray,
+    bounds: np.ndarray,
+    documents: np.ndarray,
+    places: np.ndarray,
+    side: int,
+    rows: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for row in rows:
+        sentence = leads[places[row]] + side
+        found[row, START], found[row, LENGTH] = bounds[sentence], bounds[sentence + 1] - bounds[sentence]
+        found[row, DOCUMENT] = documents[sentence]
+
+
+@njit(cache=True)
+def _copy(
+    shard_tokens: np.ndarray,
+    shard_tags: np.ndarray,
+    sentences: np.ndarray,
+    rows: np.ndarray,
+    ends: np.ndarray,
+    tokens: np.ndarray,
+    tags: np.ndarray,
+) -> None:
+    for row in rows:
+        start, length = sentences[row, START], sentences[row, LENGTH]
+        for i in range(length):
+            tokens[ends[row] - length + i], tags[ends[row] - length + i] = shard_tokens[start + i], shard_tags[start + i]

@@ -1,0 +1,106 @@
+"""`set-lm pretrain`: corpus -> pairs -> masks -> the training loop."""
+
+import resource
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from set_lm.corpus.shards import Corpus
+from set_lm.support.errors import UserError
+from set_lm.text.tokenizer import SetTokenizer
+from set_lm.training.checkpoints import CHECKPOINTS
+from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.run_folder import claimed, finished_metrics, identity_of, write_results
+from set_lm.training.runtime import Runtime
+from set_lm.training.step import Stepper, Task
+
+from . import objective
+from .config import PretrainConfig
+from .masking import Masker
+from .pairs import PairSampler
+from .warm_start import starting_model
+
+# Fixed, so that the validation losses of all runs on a corpus can be compared.
+VALIDATION_SEED, VALIDATION_MASK_RATE = 0, 0.15
+
+
+def pretrain(config: PretrainConfig) -> dict[str, Any]:
+    """Return the run's metrics, or with `dry_run` an estimate of what it takes."""
+    runtime, out = Runtime(config.train), Path(config.out).expanduser()
+    runtime.on_main(lambda: Corpus.open(config.data).fingerprint)  # one process reads every shard's checksum
+    corpus = Corpus.open(config.data, verify=False)
+    tokenizer = corpus.load_tokenizer()
+    task = make_task(config, corpus, tokenizer, runtime, is_resuming=any(out.glob(f"{CHECKPOINTS}/step-*[0-9]")))
+    if config.dry_run:
+        return _estimate(task, corpus, runtime)
+    with claimed(out, identity_of(config, data=f"the corpus {corpus.fingerprint}"), config, runtime):
+        if metrics := runtime.on_main(lambda: finished_metrics(out)):
+            runtime.say(f"{out} has finished already.")
+            return metrics
+        runtime.say(f"Pretraining {task.model.num_parameters():,} parameters for {task.steps:,} steps on {runtime}")
+        train(task, tokenizer, out, runtime, "Pretraining", out / STOP_FILE)
+        results = {"validation": task.validate(), "run": {"processes": runtime.processes, "devices": str(runtime)}}
+        runtime.on_main(lambda: write_results(out, task.model, tokenizer, results))
+    return results
+
+
+def make_task(
+    config: PretrainConfig, corpus: Corpus, tokenizer: SetTokenizer, runtime: Runtime, is_resuming: bool = False
+) -> Task:
+    settings, schedule = config.objective, config.train
+    sampler = PairSampler(corpus, "train", config.seed, settings.max_length)
+    masker = Masker.of(sampler, tokenizer, settings.mask_rate)
+    held_out = PairSampler(corpus, "validation", VALIDATION_SEED, settings.max_length)
+    validation_pairs = min(held_out.size, settings.validation_pairs)
+    validation = Masker.of(held_out, tokenizer, VALIDATION_MASK_RATE).plan(held_out, 0, validation_pairs)
+
+    torch.manual_seed(config.seed)
+    model = starting_model(config.model, corpus, tokenizer, masker.replacements[0], is_resuming)
+    if settings.max_length > (limit := model.config.max_position_embeddings):
+        raise UserError(f"--objective.max_length is {settings.max_length}, and the model has {limit} positions.")
+    return Task(
+        model=model,
+        steps=schedule.steps,
+        seed=config.seed,
+        peak_rate=lambda _: schedule.lr,
+        batch=lambda step: masker.plan(sampler, step * schedule.batch_size, schedule.batch_size),
+        losses=partial(objective.losses, smoothing=settings.label_smoothing),
+        loss_names=("mlm_loss", "nsp_loss"),
+        validate=partial(objective.validate, model, validation, runtime),
+        validate_every=max(schedule.steps // 10, 100),
+        compile_on_gpu=True,
+    )
+
+
+def _estimate(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
+    """From real steps: at least three, and more until ten seconds have passed. The first ones compile."""
+    runtime.say(f"Timing a few steps on {runtime}")
+    stepper, seconds, tokens = Stepper(task, runtime), [], []
+    has_had_enough = False
+    while len(seconds) < 3 or not has_had_enough:
+        started = time.monotonic()
+        _, totals, count = stepper.step(len(seconds) % task.steps, (sum(seconds[2:]) > 10 or len(seconds) >= 30,))
+        has_had_enough = bool(totals[2])
+        seconds.append(time.monotonic() - started)
+        tokens.append(count)
+    rate = float(np.median(np.divide(tokens, seconds)[len(seconds) // 2 :]))
+    if runtime.device.type == "cuda":
+        memory = torch.cuda.max_memory_reserved()
+    else:
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    total = round(np.mean(tokens) * task.steps)
+    estimate = {
+        "parameters": task.model.num_parameters(),
+        "tokens": total,
+        "passes_over_corpus": task.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
+        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.token_budget)),
+        "peak_memory_bytes": memory,
+        "tokens_per_s": rate,
+        "seconds": total / rate,
+    }
+    return {"estimate": estimate}

@@ -1,0 +1,1 @@
+"""What every job needs: errors, safe files, tables, presets, progress and finding models. No torch."""

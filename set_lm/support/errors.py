@@ -1,0 +1,40 @@
+"""Errors that the command line shows as one message, without a traceback."""
+
+from typing import Any
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the cause and the fix."""
+
+
+class Stopped(Exception):
+    """A job was asked to stop, and saved its work."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+def require_at_least(minimum: float, section: Any, *names: str, prefix: str = "") -> None:
+    """Check settings of a config dataclass; one that is None is unset."""
+    for name in names:
+        value = getattr(section, name)
+        if value is not None and not value >= minimum:
+            raise UserError(f"--{prefix}{name} is {value}; it must be at least {minimum}.")
+
+
+def require_fraction(section: Any, *names: str, prefix: str = "") -> None:
+    for name in names:
+        value = getattr(section, name)
+        if value is not None and not 0 <= value < 1:
+            raise UserError(f"--{prefix}{name} is {value}; it must be at least 0 and below 1.")
+
+
+def first_difference(before: Any, now: Any, key: str = "") -> str | None:
+    """Name the first setting that differs between two nested dicts."""
+    if isinstance(before, dict) and isinstance(now, dict):
+        differences = (first_difference(before.get(k), now.get(k), f"{key}.{k}" if key else k) for k in before | now)
+        return next(filter(None, differences), None)
+    if before == now:
+        return None
+    return f"{key} was {'unset' if before is None else before} and is now {'unset' if now is None else now}"

@@ -1,0 +1,107 @@
+"""Writes that survive a kill or a full disk, checksums, and the lock on an output folder."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import xxhash
+from filelock import FileLock, Timeout
+
+from .errors import UserError
+
+PARTIAL = ".partial"
+LOCK = ".lock"
+_LOCK_PATIENCE_S = 3  # a job that was just killed may take a moment to let go
+
+
+def _flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path for a file or a new folder, which gets the name `path` only when it is whole on disk."""
+    partial = path.with_name(f".{path.name}.{token_hex(4)}{PARTIAL}")
+    try:
+        yield partial
+        for written in (*partial.rglob("*"), partial):
+            _flush_to_disk(written)
+        partial.replace(path)
+        _flush_to_disk(path.parent)
+    except OSError as error:
+        cause = error.strerror or error
+        raise UserError(f"Could not write {path}: {cause}. Fix that and run the same command.") from error
+    finally:
+        remove(partial)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from error
+
+
+def checksum(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def digest_of(value: Any) -> str:
+    """A short name for anything that JSON can hold."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def visible_entries(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in folder.glob("[!.]*"))
+
+
+def make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file; --out must be a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Keep other jobs out of `folder`, and clear what a killed one left half-written."""
+    make_folder(folder)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=-1 if wait else _LOCK_PATIENCE_S)
+    except Timeout:
+        raise UserError(f"Another job is writing to {folder}. Wait for it, or choose another --out.") from None
+    try:
+        for leftover in folder.glob(f".*{PARTIAL}"):
+            remove(leftover)
+        yield
+    finally:
+        lock.release()

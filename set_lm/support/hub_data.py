@@ -1,0 +1,67 @@
+"""Datasets on the Hugging Face Hub, streamed through `datasets` and retried where it gives up."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from .errors import UserError
+from .progress import say
+
+RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+
+
+def _http_status(error: BaseException | None) -> int | None:
+    while error is not None:
+        if status := getattr(getattr(error, "response", None), "status_code", None):
+            return status
+        error = error.__cause__
+    return None
+
+
+def open_dataset(name: str, config: str | None, split: str, revision: str | None = None) -> tuple[Any, list[str]]:
+    """The stream of a split, and its files' addresses, which name the commit they belong to."""
+    import datasets
+
+    pauses = iter(RETRY_PAUSES_S)
+    while True:
+        try:
+            builder = datasets.load_dataset_builder(name, config, revision=revision)
+            return builder.as_streaming_dataset(split), list(builder.config.data_files.get(split, ()))
+        except Exception as error:  # datasets passes on the errors of every library beneath it
+            status = _http_status(error) or 0
+            # Only a server that answers "later" is waited for: a machine without network access hears at once.
+            if not (status == 429 or status >= 500) or (pause := next(pauses, None)) is None:
+                raise UserError(
+                    f"Could not open the Hub dataset {name} ({_first_line(error)}). Check its id, config and split. "
+                    f"Without network access, run `hf download --repo-type dataset {name} --local-dir DIR` on "
+                    "another machine and pass the files in DIR instead."
+                ) from error
+            say(f"The Hub answered {status} for {name}; trying again in {pause} s")
+            time.sleep(pause)
+
+
+def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
+    """Every row exactly once, however often the connection fails on the way."""
+    done, pauses = 0, iter(RETRY_PAUSES_S)
+    while True:
+        done_before = done
+        try:
+            for row in islice(stream, done, None):
+                done += 1
+                yield row
+            return
+        except Exception as error:
+            if done > done_before:
+                pauses = iter(RETRY_PAUSES_S)
+            if _http_status(error) in (401, 403, 404) or (pause := next(pauses, None)) is None:
+                raise UserError(
+                    f"Reading {name} failed after row {done:,} ({_first_line(error)}). "
+                    "Finished work is kept; run the same command to go on."
+                ) from error
+            say(f"Reading {name} failed after row {done:,} ({_first_line(error)}); trying again in {pause} s")
+            time.sleep(pause)

@@ -1,0 +1,75 @@
+"""From what a user calls a model (a run, a folder or a Hub name) to a local folder and its tokenizer."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .errors import UserError
+from .progress import say
+
+if TYPE_CHECKING:
+    from set_lm.text.tokenizer import SetTokenizer
+
+FINAL = "final"
+_SMALL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt"]
+_VOCABULARIES = ("tokenizer.json", "vocab.txt")
+_WEIGHTS = ("model*.safetensors*", "pytorch_model.bin")  # in order of preference
+
+
+def _holds(folder: Path, patterns: tuple[str, ...]) -> bool:
+    return any(next(folder.glob(pattern), None) for pattern in patterns)
+
+
+def model_folder(name: str, with_weights: bool = True) -> Path:
+    """A model already in the Hub's cache is used without the network, as compute nodes need."""
+    needed = _WEIGHTS if with_weights else _VOCABULARIES
+    path = Path(name).expanduser()
+    if path.exists():
+        folder = next((sub for sub in (path / FINAL, path / "tokenizer") if sub.is_dir()), path)
+    elif name.startswith((".", "/", "~")) or name.count("/") > 1 or ("/" in name and path.parent.is_dir()):
+        raise UserError(f"There is no folder {name}.")
+    else:
+        folder = _from_hub(name, needed)
+    if not _holds(folder, needed):
+        missing = "model weights" if with_weights else "vocabulary"
+        hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
+        raise UserError(f"{name} holds no {missing}.{hint}")
+    return folder
+
+
+def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(name, "config.json")
+        if isinstance(cached, str) and all(_holds(Path(cached).parent, files) for files in (needed, _VOCABULARIES)):
+            return Path(cached).parent
+        say(f"Fetching {name} from the Hugging Face Hub")
+        for pattern in needed:
+            folder = Path(snapshot_download(name, allow_patterns=[*_SMALL_FILES, "tagger.json", pattern]))
+            if _holds(folder, needed):
+                break
+        return folder
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        raise UserError(
+            f"{name} is no folder, and the Hugging Face Hub did not give it ({str(error).strip().splitlines()[0]}). "
+            f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
+            "HF_HOME, or pass the model's folder."
+        ) from error
+
+
+def load_set_tokenizer(name: str) -> "SetTokenizer":
+    """The tokenizer of a SET model or corpus, or a new one for a BERT checkpoint's vocabulary."""
+    from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
+
+    folder = model_folder(name, with_weights=False)
+    try:
+        return (SetTokenizer.from_pretrained if (folder / TAGGER_FILE).exists() else SetTokenizer.from_bert)(folder)
+    except (ValueError, FileNotFoundError) as error:
+        raise UserError(str(error)) from error
+
+
+def save_tokenizer(tokenizer: "SetTokenizer", folder: Path) -> None:
+    """Save without the notes that transformers keeps about where a tokenizer was loaded from."""
+    for note in ("is_local", "local_files_only"):
+        tokenizer.init_kwargs.pop(note, None)
+    tokenizer.save_pretrained(folder)

@@ -1,0 +1,58 @@
+"""Messages and progress on standard error: a live bar in a terminal, plain lines in a batch log."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Meter:
+    """Progress towards `total`. The time left is judged by the work done since the meter started."""
+
+    def __init__(self, label: str, total: float, done: float = 0, shown: bool = True) -> None:
+        self._label, self._total, self._first, self._shown = label, max(total, 1), done, shown
+        self.started = self._last_line = time.monotonic()
+        self._pause = _SECONDS_BETWEEN_LINES[0]
+        columns = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}"))
+        self._bar = Progress(
+            next(columns),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            next(columns),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not (shown and console.is_terminal),
+        )
+        self._task = self._bar.add_task(label, total=self._total, completed=done, status="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def update(self, done: float, status: str = "") -> None:
+        now = time.monotonic()
+        if self._first < done <= self._total:
+            left = (now - self.started) * (self._total - done) / (done - self._first)
+            status = f"{status}  {duration(left)} left".strip()
+        self._bar.update(self._task, completed=done, status=status)
+        if self._shown and not console.is_terminal and now - self._last_line >= self._pause:
+            say(f"{self._label} {min(done / self._total, 1):4.0%}  {status}")
+            self._last_line, self._pause = now, min(2 * self._pause, _SECONDS_BETWEEN_LINES[1])

@@ -1,0 +1,113 @@
+"""Examples as flat arrays, how a batch is shared out, and the tensors that a step takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from set_lm.model.vocabulary_loss import IGNORED
+from set_lm.model.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Sequences end to end. A label of `IGNORED` takes no part in the loss."""
+
+    lengths: np.ndarray  # (sequences,), like the next
+    labels: np.ndarray
+    ids: np.ndarray  # (tokens,), like the rest
+    segments: np.ndarray
+    grammar: np.ndarray | None = None
+    dependencies: np.ndarray | None = None
+    token_labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def picker(self) -> Callable[[np.ndarray], "Examples"]:
+        """A function that gives the examples with the numbers asked for."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        per_token = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+
+        def pick(numbers: np.ndarray) -> Examples:
+            lengths = self.lengths[numbers]
+            tokens = np.repeat(starts[numbers], lengths) + _positions(lengths)
+            picked = {name: values[tokens] for name, values in per_token.items() if values is not None}
+            return Examples(lengths, self.labels[numbers], **picked)
+
+        return pick
+
+    def unlabelled(self) -> "Examples":
+        token_labels = None if self.token_labels is None else np.full_like(self.token_labels, IGNORED)
+        return replace(self, labels=np.full_like(self.labels, IGNORED), token_labels=token_labels)
+
+    def label_counts(self) -> tuple[int, int]:
+        """Of tokens and of sequences."""
+        tokens = 0 if self.token_labels is None else np.count_nonzero(self.token_labels != IGNORED)
+        return int(tokens), int(np.count_nonzero(self.labels != IGNORED))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A set of examples whose lengths are known, and which are built only by the process that needs them."""
+
+    lengths: np.ndarray
+    build: Callable[[np.ndarray], Examples]
+
+    def share(self, rank: int, processes: int, token_budget: int) -> list[np.ndarray]:
+        """The example numbers of each forward pass of one process. All processes get equally many, perhaps empty."""
+        ends = np.cumsum(self.lengths)
+        passes = -(-int(ends[-1]) // (processes * token_budget))
+        cuts = np.searchsorted(ends, np.linspace(0, ends[-1], processes * passes + 1), side="right")
+        return [np.arange(start, end) for start, end in pairwise(cuts[rank * passes : (rank + 1) * passes + 1])]
+
+
+class Batch(NamedTuple):
+    tokens: Tokens
+    labels: Tensor  # one for each sequence
+    rows: Tensor  # the tokens that have a label
+    row_labels: Tensor
+
+
+def _positions(lengths: np.ndarray) -> np.ndarray:
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def _rounded_up(count: int, least_step: int) -> int:
+    """To a step of at most 1/32 of the count: oneDNN and CUDA graphs both prepare anew for each shape they meet."""
+    step = max(least_step, 1 << max(count.bit_length() - 6, 0))
+    return max(-(-count // step), 1) * step
+
+
+def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch:
+    """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
+
+    def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
+        padded = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
+        padded[: len(values)] = values
+        on_host = torch.from_numpy(padded)
+        return on_host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else on_host.to(device)
+
+    real, longest = len(examples.ids), int(examples.lengths.max())
+    longest = max(longest, min(1 << (longest - 1).bit_length(), max_length))
+    size = _rounded_up(real, 16) if len(examples) > 1 else real
+    lengths = np.append(examples.lengths, np.diff(np.append(np.arange(real, size, longest), size)))
+    sequences = _rounded_up(len(lengths), 8)
+    ids, segments, positions = (tensor(part, size, 0) for part in (examples.ids, examples.segments, _positions(lengths)))
+    grammar, dependencies = (
+        None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
+    )
+    bounds = tensor(np.append(0, np.cumsum(lengths)), sequences + 1, size, np.int32)
+    token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
+    rows = np.flatnonzero(token_labels != IGNORED)
+    row_count = _rounded_up(len(rows), 16)
+    return Batch(
+        Tokens(ids, grammar, dependencies, segments, positions, bounds, longest),
+        tensor(examples.labels, sequences, IGNORED),
+        tensor(rows, row_count, 0),
+        tensor(token_labels[rows], row_count, IGNORED),
+    )

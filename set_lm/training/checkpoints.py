@@ -1,0 +1,98 @@
+"""Checkpoints: atomic folders of safetensors and JSON. Reading one runs no code from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from set_lm.support.errors import UserError
+from set_lm.support.files import PARTIAL, atomic, checksum, digest_of, read_json, remove, write_json
+from set_lm.support.models import save_tokenizer
+from set_lm.support.progress import say
+
+FORMAT_VERSION = 1
+CHECKPOINTS = "checkpoints"
+_STATE, _WEIGHTS, _MOMENTS = "state.json", "model.safetensors", "optimizer.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    state: dict[str, Any]
+
+    def weights(self) -> dict[str, Tensor]:
+        return load_file(self.folder / _WEIGHTS)
+
+    def moments(self) -> dict[str, Tensor]:
+        return load_file(self.folder / _MOMENTS)
+
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:  # its name for a full disk
+        raise OSError(str(error)) from error
+
+
+def write_model(folder: Path, model: Any, tokenizer: Any, weights: dict[str, Tensor]) -> None:
+    """What `from_pretrained` reads."""
+    folder.mkdir()
+    model.config.architectures, model.config.dtype = [type(model).__name__], "float32"
+    model.config.save_pretrained(folder)
+    save_tokenizer(tokenizer, folder)
+    _save_tensors(weights, folder / _WEIGHTS)
+    (folder / _WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors makes its files private
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path, keep: int) -> None:
+        self._folder, self._keep = run_folder / CHECKPOINTS, keep
+
+    def _newest_first(self) -> list[Path]:
+        return sorted(self._folder.glob("step-*[0-9]"), reverse=True)
+
+    def save(
+        self, state: dict[str, Any], model: Any, tokenizer: Any, weights: dict[str, Tensor], moments: dict[str, Tensor]
+    ) -> None:
+        self._folder.mkdir(exist_ok=True)
+        with atomic(self._folder / f"step-{state['step']:09d}") as folder:
+            write_model(folder, model, tokenizer, weights)
+            _save_tensors(moments, folder / _MOMENTS)
+            state = {**state, "checksums": {name: checksum(folder / name) for name in (_WEIGHTS, _MOMENTS)}}
+            write_json(folder / _STATE, {"format_version": FORMAT_VERSION, "state": state, "digest": digest_of(state)})
+        for old in self._newest_first()[self._keep :]:
+            remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
+
+    def newest(self) -> Checkpoint | None:
+        """The newest that is whole. Damaged newer ones are set aside."""
+        for leftover in self._folder.glob(f".*{PARTIAL}"):
+            remove(leftover)
+        damaged: list[Path] = []
+        for folder in self._newest_first():
+            if (state := _whole_state(folder)) is None:
+                damaged.append(folder)
+                continue
+            for bad in damaged:
+                say(f"The checkpoint {bad} is damaged; falling back to {folder.name}")
+                remove(bad.with_suffix(".damaged"))
+                bad.rename(bad.with_suffix(".damaged"))
+            return Checkpoint(folder, state)
+        if damaged:
+            raise UserError(f"Every checkpoint in {self._folder} is damaged. Restore one, or delete them to start over.")
+        return None
+
+
+def _whole_state(folder: Path) -> dict[str, Any] | None:
+    try:
+        record = read_json(folder / _STATE)
+        version = record["format_version"]
+        if version <= FORMAT_VERSION:
+            state = record["state"]
+            is_whole = record["digest"] == digest_of(state)
+            return state if is_whole and all(checksum(folder / n) == c for n, c in state["checksums"].items()) else None
+    except (UserError, FileNotFoundError, KeyError, TypeError):
+        return None
+    raise UserError(f"{folder} has checkpoint format {version}; upgrade set-lm to read it.")

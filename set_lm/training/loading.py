@@ -1,0 +1,50 @@
+"""Loading a model's weights for a job."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from set_lm.model.config import SetConfig
+from set_lm.support.errors import UserError
+from set_lm.support.files import checksum, digest_of
+from set_lm.support.models import model_folder
+
+
+def load_config(name: str) -> SetConfig:
+    try:
+        return SetConfig.from_pretrained(model_folder(name))
+    except (ValueError, OSError) as error:
+        raise UserError(f"Cannot load {name}: {error}") from error
+
+
+def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
+    """A float32 model with `head`, and the names of the weights that the checkpoint lacks and so are new."""
+    config = load_config(name)
+    config.update(settings)
+    # Its report of new and unused head weights is expected here; missing encoder weights are checked below.
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+        model, report = head.from_pretrained(model_folder(name), config=config, **options)
+    except (ValueError, OSError, SafetensorError) as error:
+        raise UserError(f"Cannot load {name}: {error}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    new = set(report["missing_keys"]) | {key for key, *_ in report["mismatched_keys"]}
+    if missing := sorted(key for key in new if "encoder." in key or "embeddings." in key):
+        raise UserError(f"Cannot load {name}: its weights lack {missing[0]} in the shape that its config gives.")
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()  # off the file's memory map, which may be unaligned or get replaced
+    return model, new
+
+
+def model_fingerprint(name: str) -> str:
+    """Equal for models with the same weights, wherever they lie."""
+    folder: Path = model_folder(name)
+    files = sorted(folder.glob("model*.safetensors")) or [folder / "pytorch_model.bin"]
+    return digest_of(list(map(checksum, files)))

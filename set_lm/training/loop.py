@@ -1,0 +1,167 @@
+"""The training loop: resume, step, log, validate, save, and stop when asked."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from set_lm.support.errors import Stopped, UserError
+from set_lm.support.files import remove
+from set_lm.support.progress import Meter
+
+from .checkpoints import Checkpoints
+from .log import Log, plot_losses
+from .runtime import Runtime
+from .step import Stepper, Task
+
+STOP_FILE = "STOP"  # for schedulers, whose signals launchers do not pass on
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Collect stop signals, to act on between steps. Ctrl-C pressed again interrupts at once."""
+    caught: list[int] = []
+    first_at = math.inf
+
+    def catch(number: int, _: object) -> None:
+        nonlocal first_at
+        first_at = min(first_at, time.monotonic())
+        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher repeats the first one
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    is_allowed = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, catch) for number in _STOP_SIGNALS if is_allowed}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str, stop_file: Path) -> None:
+    """Train `task.model` to its last step, from the newest checkpoint in `folder` if there is one."""
+    with ExitStack() as stack:
+        signals = stack.enter_context(_caught_signals())
+        run = _Run(task, tokenizer, folder, runtime)
+        if run.log is not None:
+            stack.callback(run.log.close)
+        meter = stack.enter_context(Meter(label, task.steps, run.step, shown=runtime.is_main))
+        while run.step < task.steps:
+            is_stopping = run.advance(meter, wants_to_stop=bool(signals) or (runtime.is_main and stop_file.exists()))
+            if is_stopping and run.step < task.steps:
+                runtime.on_main(lambda: remove(stop_file))
+                message = f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
+                raise Stopped(message, exit_code=130 if signal.SIGINT in signals else 0)
+        run.finish()
+
+
+class _Run:
+    def __init__(self, task: Task, tokenizer: Any, folder: Path, runtime: Runtime) -> None:
+        self._task, self._tokenizer, self._folder, self._runtime = task, tokenizer, folder, runtime
+        config = runtime.config
+        self._log_every = config.log_every or min(max(task.steps // 200, 10), 50)
+        self._validate_every = config.validate_every or task.validate_every
+        self._checkpoints = Checkpoints(folder, config.keep_checkpoints)
+        checkpoint = runtime.on_main(self._checkpoints.newest)
+        state = {"step": 0, "tokens": 0, "window": [0.0] * 4} if checkpoint is None else checkpoint.state
+        if checkpoint is not None:
+            runtime.say(f"Resuming from step {state['step']:,}")
+            task.model.load_state_dict(checkpoint.weights(), strict=False)  # tied weights are stored once
+        self._stepper = Stepper(task, runtime)
+        if checkpoint is not None:
+            self._stepper.optimizer.set_moments(checkpoint.moments())
+            self._stepper.set_loss_scale(state["loss_scale"])
+
+        self.step: int = state["step"]
+        self._tokens: int = state["tokens"]
+        # Loss sums and label counts since the last log line. Each process holds a part; together they are the whole.
+        self._window = torch.tensor(state["window"], device=runtime.device) * runtime.is_main
+        self.log = Log(folder, self.step, list(config.trackers)) if runtime.is_main else None
+        self._saved_at = self._plotted_at = time.monotonic()
+        self._timed_tokens, self._timed_seconds = 0, 0.0
+
+    def advance(self, meter: Meter, wants_to_stop: bool) -> bool:
+        """Take one step and do what is due after it. Returns whether any process wants to stop."""
+        runtime, config, started = self._runtime, self._runtime.config, time.monotonic()
+        wants_to_save = started - self._saved_at >= 60 * config.save_minutes
+        sums, totals, tokens = self._stepper.step(self.step, (wants_to_stop, wants_to_save))
+        self._window += torch.cat([sums, totals[:2] * runtime.is_main])
+        self.step, self._tokens, self._timed_tokens = self.step + 1, self._tokens + tokens, self._timed_tokens + tokens
+
+        is_last = self.step == self._task.steps
+        validates = self.step % self._validate_every == 0 and not is_last
+        logs = validates or is_last or self.step % self._log_every == 0
+        # Reading the votes waits for the device, so on a GPU it is done only when the log waits anyway.
+        stops, saves = map(bool, totals[2:].tolist()) if logs or runtime.device.type == "cpu" else (False, False)
+        self._timed_seconds += time.monotonic() - started
+        if logs:
+            self._write_line(meter, validates)
+        if stops or saves or (config.save_every and self.step % config.save_every == 0):
+            self._save()
+        return stops
+
+    def _whole_window(self) -> list[float]:
+        window = self._runtime.sum(self._window.clone()).tolist()
+        self._require_finite(all(map(math.isfinite, window)), "The loss is")
+        return window
+
+    def _require_finite(self, is_finite: bool, subject: str) -> None:
+        if not is_finite:
+            raise UserError(
+                f"{subject} not finite at step {self.step:,}, so training stops; earlier checkpoints are untouched. "
+                "Start a run with a lower --train.lr."
+            )
+
+    def _write_line(self, meter: Meter, validates: bool) -> None:
+        task, window = self._task, self._whole_window()
+        losses = {name: window[i] / max(window[2 + i], 1) for i, name in enumerate(task.loss_names) if name}
+        rate = self._timed_tokens / self._timed_seconds
+        lr = task.peak_rate("") * self._runtime.config.rate_factor(self.step - 1, task.steps)
+        line = {"step": self.step, **losses, "lr": lr, "tokens": self._tokens, "tokens_per_s": round(rate, 1)}
+        self._window.zero_()
+        self._timed_tokens, self._timed_seconds = 0, 0.0
+        meter.update(self.step, f"step {self.step:,}  loss {next(iter(losses.values())):.3f}  {rate:,.0f} tokens/s")
+        if validates:
+            scores = task.validate()
+            line |= {f"validation_{name}": score for name, score in scores.items()}
+            self._runtime.say(f"step {self.step:,}: validation " + "  ".join(f"{n} {s:.3f}" for n, s in scores.items()))
+        if self.log is not None:
+            self.log.write(line)
+
+    def _finite_weights(self) -> dict[str, torch.Tensor]:
+        weights = self._stepper.optimizer.weights()
+        self._require_finite(all(weight.isfinite().all() for weight in weights.values()), "The weights are")
+        return weights
+
+    def _save(self) -> None:
+        state = {"step": self.step, "tokens": self._tokens, "window": self._whole_window()}
+        state["loss_scale"] = self._stepper.loss_scale()
+        weights, moments = self._finite_weights(), self._stepper.optimizer.moments()
+        self._require_finite(all(moment.isfinite().all() for moment in moments.values()), "The optimizer's state is")
+
+        def write() -> None:
+            assert self.log is not None
+            self.log.flush_to_disk()
+            self._checkpoints.save(state, self._task.model, self._tokenizer, weights, moments)
+            if time.monotonic() - self._plotted_at > 60:
+                self._plot()
+
+        self._runtime.on_main(write)
+        self._saved_at = time.monotonic()
+
+    def _plot(self) -> None:
+        plot_losses(self._folder)
+        self._plotted_at = time.monotonic()
+
+    def finish(self) -> None:
+        self._finite_weights()
+        self._stepper.finish()
+        self._runtime.on_main(self._plot)

@@ -1,0 +1,147 @@
+"""AdamW, with Muon for the encoder's matrices if asked, the same with and without ZeRO.
+
+ZeRO replaces a group's parameters with this process's slice of them all, flattened. So a group remembers its names and
+shapes, and `whole` and `own_part` convert between the two views.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from .config import TrainConfig
+
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients for Muon
+_STATE = {"adamw": ("exp_avg", "exp_avg_sq"), "muon": ("momentum",)}
+
+Group = dict[str, Any]
+
+
+def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Bring the singular values of each (rows, columns) matrix in a stack near 1."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype)
+    x = x.mT.contiguous() if is_tall else x
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if is_tall else x
+
+
+class Optimizer(torch.optim.Optimizer):
+    def __init__(
+        self, model: nn.Module, config: TrainConfig, peak_rate: Callable[[str], float], matmul_dtype: torch.dtype
+    ) -> None:
+        """`peak_rate` gives a parameter's learning rate by its name."""
+        members: dict[Any, dict[str, Tensor]] = defaultdict(dict)
+        for name, parameter in model.named_parameters():
+            is_muon = config.optimizer == "muon" and parameter.dim() == 2 and ".layer." in name
+            kind = ("muon", parameter.shape) if is_muon else ("adamw", None)
+            members[kind, peak_rate(name), config.weight_decay * (parameter.dim() > 1)][name] = parameter
+        groups = [
+            {
+                "params": list(parameters.values()),
+                "shapes": {name: parameter.shape for name, parameter in parameters.items()},
+                "rule": rule,
+                "lr": rate,
+                "peak_lr": rate,
+                "weight_decay": decay,
+            }
+            for ((rule, _), rate, decay), parameters in members.items()
+        ]
+        super().__init__(groups, {"betas": config.betas})
+        self.is_partitioned = False
+        self._matmul_dtype = matmul_dtype
+
+    def set_rate_factor(self, factor: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = group["peak_lr"] * factor
+
+    def _state(self, group: Group, key: str) -> list[Tensor]:
+        for parameter in group["params"]:
+            if key not in self.state[parameter]:
+                self.state[parameter][key] = parameter.new_zeros(() if key == "step" else parameter.shape)
+        return [self.state[parameter][key] for parameter in group["params"]]
+
+    def whole(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
+        """One full tensor for each name in the group. Under ZeRO, every process must call this."""
+        if not self.is_partitioned:
+            return tensors
+        slices = [torch.empty_like(tensors[0]) for _ in range(torch.distributed.get_world_size())]
+        torch.distributed.all_gather(slices, tensors[0].detach())
+        sizes = [shape.numel() for shape in group["shapes"].values()]
+        pieces = torch.cat(slices)[: sum(sizes)].split(sizes)
+        return [piece.view(shape) for piece, shape in zip(pieces, group["shapes"].values(), strict=True)]
+
+    def own_part(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
+        """The inverse of `whole`."""
+        if not self.is_partitioned:
+            return tensors
+        size = group["params"][0].numel()
+        part = torch.cat([tensor.flatten() for tensor in tensors])[torch.distributed.get_rank() * size :][:size]
+        return [nn.functional.pad(part, (0, size - len(part)))]
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            parameters = group["params"]
+            grads = [parameter.grad for parameter in parameters]
+            if group["rule"] == "muon":
+                self._muon_step(group, parameters, grads)
+                continue
+            averages, squares, steps = (self._state(group, key) for key in (*_STATE["adamw"], "step"))
+            beta1, beta2 = group["betas"]
+            settings = {"lr": group["lr"], "weight_decay": group["weight_decay"], "beta1": beta1, "beta2": beta2}
+            settings |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
+            adamw(parameters, grads, averages, squares, [], steps, **settings)
+
+    def _muon_step(self, group: Group, parameters: list[Tensor], grads: list[Tensor]) -> None:
+        momenta = self._state(group, "momentum")
+        torch._foreach_lerp_(momenta, grads, 1 - _MOMENTUM)
+        nesterov = torch.stack(self.whole(group, list(torch._foreach_lerp(grads, momenta, _MOMENTUM))))
+        updates = orthogonalize(nesterov, self._matmul_dtype).to(torch.float32, memory_format=torch.contiguous_format)
+        # Scaled to the size of AdamW's updates, so that one learning rate serves both.
+        size = group["lr"] * 0.2 * math.sqrt(max(updates.shape[1:]))
+        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(parameters, self.own_part(group, list(updates)), alpha=-size)
+
+    def _named(self, group: Group, tensors: list[Tensor], suffix: str = "") -> dict[str, Tensor]:
+        pairs = zip(group["shapes"], self.whole(group, tensors), strict=True)
+        return {name + suffix: tensor.detach().to("cpu", copy=True) for name, tensor in pairs}
+
+    def _assign(self, group: Group, targets: list[Tensor], named: dict[str, Tensor], suffix: str = "") -> None:
+        values = self.own_part(group, [named[name + suffix] for name in group["shapes"]])
+        for target, value in zip(targets, values, strict=True):
+            target.detach().copy_(value)
+
+    def weights(self) -> dict[str, Tensor]:
+        """In float32, also when DeepSpeed has cast the model to 16 bits."""
+        return {name: weight for group in self.param_groups for name, weight in self._named(group, group["params"]).items()}
+
+    def set_weights(self, weights: dict[str, Tensor]) -> None:
+        for group in self.param_groups:
+            self._assign(group, group["params"], weights)
+
+    def moments(self) -> dict[str, Tensor]:
+        """The state by parameter name, in a form that does not depend on the number of processes."""
+        moments = {}
+        for group in self.param_groups:
+            for key in _STATE[group["rule"]]:
+                moments |= self._named(group, self._state(group, key), f".{key}")
+            if group["rule"] == "adamw":
+                moments["step"] = self._state(group, "step")[0].to("cpu", copy=True)
+        return moments
+
+    def set_moments(self, moments: dict[str, Tensor]) -> None:
+        for group in self.param_groups:
+            for key in _STATE[group["rule"]]:
+                self._assign(group, self._state(group, key), moments, f".{key}")
+            if group["rule"] == "adamw":
+                for step in self._state(group, "step"):
+                    step.copy_(moments["step"])

@@ -1,0 +1,173 @@
+"""The devices and processes that a job runs on, through accelerate."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, PartialState
+from accelerate.utils import broadcast_object_list, gather_object
+from torch import Tensor, nn
+
+from set_lm.support.errors import UserError
+from set_lm.support.progress import say
+
+from .batches import Batch, Examples, Plan, to_batch
+from .config import TrainConfig
+
+T = TypeVar("T")
+CPU_TOKEN_BUDGET = 8192
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Each of these changes how ZeRO lays out or updates the weights, which our optimizer and checkpoints rely on.
+_UNSUPPORTED_ZERO_SETTINGS = ("round_robin_gradients", "parameter_alignment", "zenflow")
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel and faults it in again, which costs a third of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
+def _has_bf16() -> bool:
+    """In hardware: emulated, it is slower than float32."""
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def _precision(asked: str) -> str:
+    launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    if launcher not in ("no", "bf16", "fp16"):
+        raise UserError(f"The launcher asks for {launcher}; only bf16, fp16 and no mixed precision are supported.")
+    if launcher != "no" and asked not in ("auto", launcher):
+        raise UserError(f"--train.precision is {asked} but the launcher's mixed_precision is {launcher}. Drop one.")
+    on_gpu, precision = torch.cuda.is_available(), asked if launcher == "no" else launcher
+    if precision == "fp16" and not on_gpu:
+        raise UserError("fp16 needs a GPU. On a CPU use bf16 or fp32.")
+    if precision == "bf16" and on_gpu and not _has_bf16():
+        raise UserError("This GPU has no bf16. Use fp16, which scales the loss, or leave the precision on auto.")
+    if precision != "auto":
+        return precision
+    return "bf16" if _has_bf16() else "fp16" if on_gpu else "fp32"
+
+
+class Runtime:
+    def __init__(self, config: TrainConfig) -> None:
+        self.config, self.precision = config, _precision(config.precision)
+        uses_deepspeed = os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true"
+        needs = {"deepspeed": "deepspeed"} if uses_deepspeed else {}
+        for package, extra in (needs | dict.fromkeys(config.trackers, "trackers")).items():
+            if find_spec(package) is None:
+                raise UserError(f"{package} is not installed. Install set-lm with its [{extra}] extra.")
+        if config.deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True)
+        keep_freed_memory()
+        if not torch.cuda.is_available():
+            PartialState(cpu=True)  # or else each process would run alone, as rank 0 of 1
+        # Otherwise DDP regroups gradients after its first step, and a resumed run would add them in another order.
+        fixed_buckets = DistributedDataParallelKwargs(find_unused_parameters=True)
+        mixed = "no" if self.precision == "fp32" else self.precision
+        self.accelerator = Accelerator(mixed_precision=mixed, kwargs_handlers=[fixed_buckets])
+        self.device: torch.device = self.accelerator.device
+        self.rank: int = self.accelerator.process_index
+        self.processes: int = self.accelerator.num_processes
+        self.is_main = self.rank == 0
+        self.uses_zero = self.accelerator.distributed_type == DistributedType.DEEPSPEED
+        self._check_launch()
+
+    def _check_launch(self) -> None:
+        kind = self.accelerator.distributed_type
+        if kind not in ("NO", "MULTI_CPU", "MULTI_GPU", "DEEPSPEED"):
+            raise UserError(f"{kind.value} is not supported. Launch with plain multi-GPU, or DeepSpeed ZeRO 1 or 2.")
+        if (launched := int(os.environ.get("WORLD_SIZE", self.processes))) != self.processes:
+            raise UserError(f"{launched} processes were launched, but accelerate joined {self.processes} of them.")
+        if self.config.batch_size < self.processes:
+            raise UserError(f"--train.batch_size {self.config.batch_size} is less than the {self.processes} processes.")
+        derived = "accumulation is derived from --train.batch_size and --train.tokens_per_device"
+        if self.accelerator.gradient_accumulation_steps != 1:
+            raise UserError(f"Remove gradient_accumulation_steps from the launcher's settings: {derived}.")
+        if not self.uses_zero:
+            return
+        settings = self.accelerator.state.deepspeed_plugin.deepspeed_config
+        zero = settings.get("zero_optimization", {})
+        if zero.get("stage") not in (1, 2):
+            raise UserError(f"ZeRO stage {zero.get('stage')} is not supported: these models fit a device. Use 1 or 2.")
+        refused = [key for key in ("optimizer", "scheduler", "data_types") if key in settings]
+        refused += [key for key in _UNSUPPORTED_ZERO_SETTINGS if zero.get(key)]
+        refused += ["offload_optimizer"] * (zero.get("offload_optimizer", {}).get("device", "none") != "none")
+        if refused:
+            raise UserError(f"Remove {refused[0]} from the DeepSpeed settings: set-lm runs its own optimizer.")
+        if settings.get("gradient_accumulation_steps", 1) not in (1, "auto"):
+            raise UserError(f"Remove gradient_accumulation_steps from the DeepSpeed settings: {derived}.")
+        settings.pop("train_batch_size", None)
+        settings.update(train_micro_batch_size_per_gpu=1, gradient_clipping=self.config.clip)
+
+    def __str__(self) -> str:
+        zero = f", ZeRO {self.accelerator.state.deepspeed_plugin.zero_stage}" if self.uses_zero else ""
+        return f"{self.processes} {self.device.type} process{'es' * (self.processes > 1)}, {self.precision}{zero}"
+
+    def say(self, message: str) -> None:
+        if self.is_main:
+            say(message)
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Run `work` once, and give every process its result or its `UserError`."""
+        outcome: list[Any] = [None, None]
+        if self.is_main:
+            try:
+                outcome[0] = work()
+            except UserError as error:
+                outcome[1] = error
+        result, failure = broadcast_object_list(outcome) if self.processes > 1 else outcome
+        if failure is not None:
+            raise failure
+        return result
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Over all processes, in place, without waiting for a GPU."""
+        if self.processes > 1:
+            torch.distributed.all_reduce(values)
+        return values
+
+    def autocast(self) -> AbstractContextManager[None]:
+        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=self.precision != "fp32")
+
+    def token_budget(self, model: Any) -> int:
+        if self.config.tokens_per_device or self.device.type != "cuda":
+            return self.config.tokens_per_device or CPU_TOKEN_BUDGET
+        shape = model.config
+        activations = 64 * shape.hidden_size * shape.num_hidden_layers + 2 * shape.vocab_size  # bytes a token, roughly
+        memory = torch.tensor([-torch.cuda.get_device_properties(self.device).total_memory], device=self.device)
+        if self.processes > 1:
+            torch.distributed.all_reduce(memory, torch.distributed.ReduceOp.MAX)  # every process needs the same budget
+        return int(-0.5 * memory.item() / activations / (1 if self.precision != "fp32" else 2))
+
+    def passes(self, plan: Plan, budget: int) -> Iterator[Examples]:
+        """This process's forward passes. One that got no example still has to run, so it gets an unlabelled one."""
+        for numbers in plan.share(self.rank, self.processes, budget):
+            yield plan.build(numbers) if len(numbers) else plan.build(np.zeros(1, np.int64)).unlabelled()
+
+    def evaluate(self, model: nn.Module, plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
+        """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
+        shares = plan.share(self.rank, self.processes, self.token_budget(model))
+        results = evaluate_passes(model, [numbers for numbers in shares if len(numbers)], plan, compute)
+        return gather_object(results) if self.processes > 1 else results
+
+
+def evaluate_passes(model: Any, passes: list[np.ndarray], plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
+    was_training, limit = model.training, model.config.max_position_embeddings
+    if was_training:
+        model.eval()
+    with torch.no_grad():
+        results = [compute(examples, to_batch(examples, model.device, limit)) for examples in map(plan.build, passes)]
+    if was_training:
+        model.train()
+    return results
