@@ -15,8 +15,8 @@ class SourceOptions:
 
     Args:
         column: The column that holds the text, in tables and Hub datasets. Found by its usual names if unset.
-        encoding: The encoding of text files, as NAME for all or PATTERN=NAME for some. Use --encoding+ for each
-            further one. UTF-8 if unset.
+        encoding: The encoding of text files, as NAME for all or PATTERN=NAME for some. May be repeated.
+            UTF-8 if unset.
         layout: How plain text uses its lines. Judged for each file if unset.
         hub_config: The config of a Hub dataset.
         split: The split of a Hub dataset. `train` if unset.
@@ -74,3 +74,25 @@ class PrepareConfig(SourceOptions):
     @property
     def task_count(self) -> int:
         return int(self.task.partition("/")[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectConfig:
+    """Check a corpus and show its statistics and some tagged sentences.
+
+    Args:
+        corpus: A folder from `set-lm prepare`.
+        jsonl: Print every sentence's document number, tokens and tags instead.
+        samples: How many sentences to show.
+        figure: Draw sentence lengths and tag frequencies into this .png, .svg or .pdf file.
+    """
+
+    corpus: str
+    jsonl: bool = False
+    samples: int = 5
+    figure: str | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "samples")
+        if self.figure and not self.figure.lower().endswith((".png", ".svg", ".pdf")):
+            raise UserError(f"--figure is {self.figure}; it must end in .png, .svg or .pdf.")

@@ -1,6 +1,7 @@
 """Readers: each turns a file or a stream of records into passages of documents."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -36,7 +37,8 @@ def text_column(name: str | None) -> Column:
 
 
 def read_file(path: Path, encoding: str, column: str | None, layout: Layout | None) -> Iterator[Passage]:
-    suffix, hint = format_suffix(path), {"example": f"'{path.name}=latin-1'"}
+    suffix = format_suffix(path)
+    hint = {"advice": f"Name this file's encoding, as in --encoding {shlex.quote(f'{path.name}=latin-1')}"}
     if suffix in _ARCHIVES:
         raise UserError(f"{path} is no plain text. Unpack or convert it, or leave it out with a glob.")
     if suffix in TABLE_SUFFIXES:
@@ -85,7 +87,9 @@ def _read_wikiextractor(lines: Iterable[str], path: Path) -> Iterator[Passage]:
         else:
             body.append(line)
             if (size := size + len(line)) > MAX_LINE_CHARS:
-                raise UserError(f"{path}, line {opened_at}: this <doc> passes the limit of {MAX_LINE_CHARS:,} characters.")
+                raise UserError(
+                    f"{path}, line {opened_at}: this <doc> passes the limit of {MAX_LINE_CHARS:,} characters."
+                )
     if opened_at:
         raise UserError(f"{path}, line {opened_at}: this <doc> is never closed. The file may be cut short.")
 

@@ -13,7 +13,8 @@ _BLANK_LINES = re.compile(r"\n\s*\n")
 
 _MAX_BOILERPLATE_CHARS = 64_000  # a licence and the next header take about 20,000
 _GUTENBERG_MARKER = re.compile(
-    r"^[ \t]*(?:(?P<start>\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG(?:[^*]{0,300}\*\*\*|.*)|\*END\*THE SMALL PRINT.*)"
+    r"^[ \t]*(?:(?P<start>\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG(?:[^*]{0,300}\*\*\*|.*)"
+    r"|\*END\*THE SMALL PRINT.*)"
     r"|(?:\*\*\* ?)?END OF (?:TH(?:E|IS) )?PROJECT GUTENBERG)",
     re.MULTILINE | re.IGNORECASE,
 )

@@ -1,7 +1,6 @@
 """The corpus on disk: a manifest, a tokenizer, and memory-mapped shards. The format is described in docs/corpus.md."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,6 +51,11 @@ class Shard:
     train: np.ndarray  # the sentences that the next one truly follows, in training documents
     validation: np.ndarray  # the same in held-out documents
 
+    def sentence(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Its tokens and tag bytes."""
+        start, end = self.bounds[number : number + 2]
+        return self.tokens[start:end], self.tags[start:end]
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -87,12 +91,6 @@ class Corpus:
         if tokenizer.fingerprint != self.manifest["tokenizer"]["fingerprint"]:
             raise UserError(f"{self.folder / TOKENIZER} is not the tokenizer that wrote the shards in {self.folder}.")
         return tokenizer
-
-    def sentences(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """The document number, token ids and grammar ids of every sentence, in order."""
-        for shard in self.shards:
-            for document, start, end in zip(shard.documents.tolist(), shard.bounds, shard.bounds[1:], strict=False):
-                yield document, shard.tokens[start:end], shard.tags[start:end] & TAG_BITS
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

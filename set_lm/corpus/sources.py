@@ -14,7 +14,7 @@ import yaml
 
 from set_lm.support.errors import UserError
 from set_lm.support.files import checksum
-from set_lm.support.hub_data import open_dataset, stream_rows
+from set_lm.support.hub_data import HUB_PREFIX, open_dataset, stream_rows
 from set_lm.support.presets import presets
 from set_lm.support.tables import find_columns
 from set_lm.support.textfile import COMPRESSIONS, codec_named
@@ -22,7 +22,6 @@ from set_lm.support.textfile import COMPRESSIONS, codec_named
 from .config import PrepareConfig, SourceOptions
 from .documents import Passage, capped, read_file, read_records, text_column
 
-HUB_PREFIX = "hf:"
 BLOCK_CHARS = 4_000_000  # the unit of work, and the most that a kill can lose for each worker
 _EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # rough characters a stored byte
 _USUAL_HUB_FILE_CHARS = 500_000_000

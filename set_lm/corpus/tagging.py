@@ -28,6 +28,10 @@ class BlockTagger:
         added = tokenizer.added_tokens_decoder.values()
         if extra := [token.content for token in added if not (token.special and token.content.startswith("["))]:
             raise UserError(f"The tokenizer has added tokens such as {extra[0]!r}, which a corpus cannot use.")
+        if tokenizer.tagger != "nltk" or not tokenizer.has_tag_rows:
+            raise UserError(
+                "A corpus needs a tokenizer with NLTK's tagger and with unused vocabulary rows for its tags."
+            )
         self._annotator = tokenizer.annotator
         self._pieces = PieceSplitter(tokenizer.backend_tokenizer)
         self._continues_word = np.zeros(len(tokenizer), np.bool_)

@@ -32,7 +32,9 @@ class CpuAttention(torch.autograd.Function):
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, None, None]:
         qkv, bounds = ctx.saved_tensors
         qkv_grad = torch.empty_like(qkv)
-        _backward(flat_array(qkv), flat_array(output_grad.contiguous()), flat_array(qkv_grad), bounds.numpy(), ctx.settings)
+        _backward(
+            flat_array(qkv), flat_array(output_grad.contiguous()), flat_array(qkv_grad), bounds.numpy(), ctx.settings
+        )
         return qkv_grad, None, None
 
 

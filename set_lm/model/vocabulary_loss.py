@@ -73,7 +73,12 @@ class _CpuLoss(torch.autograd.Function):
 
 @njit(cache=True, parallel=True, nogil=True)
 def _logits_to_gradients(
-    logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, smoothing: float, losses: np.ndarray, bias_grads: np.ndarray
+    logits: np.ndarray,
+    bias: np.ndarray,
+    targets: np.ndarray,
+    smoothing: float,
+    losses: np.ndarray,
+    bias_grads: np.ndarray,
 ) -> None:
     threads = len(losses)
     for thread in prange(threads):
@@ -84,7 +89,12 @@ def _logits_to_gradients(
 
 @njit(cache=True)
 def _rows_to_gradients(
-    logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, smoothing: float, losses: np.ndarray, bias_grad: np.ndarray
+    logits: np.ndarray,
+    bias: np.ndarray,
+    targets: np.ndarray,
+    smoothing: float,
+    losses: np.ndarray,
+    bias_grad: np.ndarray,
 ) -> None:
     """Overwrite each row with its loss's gradient, and add to `losses` and `bias_grad`."""
     size = len(bias)

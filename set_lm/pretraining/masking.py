@@ -38,7 +38,9 @@ class Masker:
         self, tokens: np.ndarray, tags: np.ndarray, lengths: np.ndarray, labels: np.ndarray, keys: np.ndarray
     ) -> Examples:
         """`lengths` is (pairs, 2), and the sentences lie end to end."""
-        ids, grammar, segments, targets = _mask(tokens, tags, lengths, keys, self.rate, self.special_ids, *self.replacements)
+        ids, grammar, segments, targets = _mask(
+            tokens, tags, lengths, keys, self.rate, self.special_ids, *self.replacements
+        )
         return Examples(lengths.sum(1) + SPECIAL_TOKENS, labels, ids, segments, grammar, token_labels=targets)
 
     def plan(self, sampler: PairSampler, first: int, count: int) -> Plan:

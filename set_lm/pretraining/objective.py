@@ -37,7 +37,10 @@ def validate(model: SetForPreTraining, plan: Plan, runtime: Runtime) -> dict[str
             masked, next_logits = _encode(model, batch)
             chunks = zip(masked.split(_SCORED_ROWS), batch.row_labels.split(_SCORED_ROWS), strict=True)
             words = torch.stack([_loss_and_hits(model.cls.predictions(rows), labels) for rows, labels in chunks]).sum(0)
-        return [*torch.stack([words, _loss_and_hits(next_logits, batch.labels)], 1).tolist(), list(examples.label_counts())]
+        return [
+            *torch.stack([words, _loss_and_hits(next_logits, batch.labels)], 1).tolist(),
+            list(examples.label_counts()),
+        ]
 
     totals = np.sum(runtime.evaluate(model, plan, tally), axis=0)
     scores = (totals[:2] / totals[2]).flatten().tolist()

@@ -122,4 +122,7 @@ def _copy(
     for row in rows:
         start, length = sentences[row, START], sentences[row, LENGTH]
         for i in range(length):
-            tokens[ends[row] - length + i], tags[ends[row] - length + i] = shard_tokens[start + i], shard_tags[start + i]
+            tokens[ends[row] - length + i], tags[ends[row] - length + i] = (
+                shard_tokens[start + i],
+                shard_tags[start + i],
+            )

@@ -3,14 +3,13 @@
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import BertTokenizer
 
 from set_lm.corpus.shards import Corpus
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import SetModel
 from set_lm.model.heads import SetForPreTraining
 from set_lm.support.errors import UserError
-from set_lm.support.models import model_folder
+from set_lm.support.models import load_tokenizer
 from set_lm.text.tags import TAG_TOKENS
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.loading import load_config, load_model
@@ -30,7 +29,7 @@ def project(embeddings: Tensor, width: int) -> Tensor:
 
 
 def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> None:
-    theirs = BertTokenizer.from_pretrained(model_folder(name, with_weights=False))
+    theirs = load_tokenizer(name, with_tags=False)
     if theirs.get_vocab() != tokenizer.get_vocab():
         raise UserError(
             f"The shards in {corpus.folder} come from another tokenizer ({corpus.manifest['tokenizer']['name']}) "

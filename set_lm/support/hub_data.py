@@ -1,13 +1,15 @@
 """Datasets on the Hugging Face Hub, streamed through `datasets` and retried where it gives up."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import UserError
 from .progress import say
 
+T = TypeVar("T")
+HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
 
 
@@ -23,26 +25,41 @@ def _http_status(error: BaseException | None) -> int | None:
     return None
 
 
-def open_dataset(name: str, config: str | None, split: str, revision: str | None = None) -> tuple[Any, list[str]]:
-    """The stream of a split, and its files' addresses, which name the commit they belong to."""
-    import datasets
-
+def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
     pauses = iter(RETRY_PAUSES_S)
     while True:
         try:
-            builder = datasets.load_dataset_builder(name, config, revision=revision)
-            return builder.as_streaming_dataset(split), list(builder.config.data_files.get(split, ()))
+            return ask()
         except Exception as error:  # datasets passes on the errors of every library beneath it
             status = _http_status(error) or 0
             # Only a server that answers "later" is waited for: a machine without network access hears at once.
             if not (status == 429 or status >= 500) or (pause := next(pauses, None)) is None:
+                download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
                 raise UserError(
                     f"Could not open the Hub dataset {name} ({_first_line(error)}). Check its id, config and split. "
-                    f"Without network access, run `hf download --repo-type dataset {name} --local-dir DIR` on "
-                    "another machine and pass the files in DIR instead."
+                    f"Without network access, {instead or download}."
                 ) from error
             say(f"The Hub answered {status} for {name}; trying again in {pause} s")
             time.sleep(pause)
+
+
+def split_names(name: str, config: str | None) -> list[str]:
+    import datasets
+
+    return _ask_hub(name, lambda: list(map(str, datasets.load_dataset_builder(name, config).config.data_files)), None)
+
+
+def open_dataset(
+    name: str, config: str | None, split: str, revision: str | None = None, instead: str | None = None
+) -> tuple[Any, list[str]]:
+    """The stream of a split, and its files' addresses, which name their commit. `instead` is advice for no network."""
+    import datasets
+
+    def ask() -> tuple[Any, list[str]]:
+        builder = datasets.load_dataset_builder(name, config, revision=revision)
+        return builder.as_streaming_dataset(split), list(builder.config.data_files[split])
+
+    return _ask_hub(name, ask, instead)
 
 
 def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """From what a user calls a model (a run, a folder or a Hub name) to a local folder and its tokenizer."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .errors import UserError
 from .progress import say
@@ -57,18 +57,36 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
         ) from error
 
 
-def load_set_tokenizer(name: str) -> "SetTokenizer":
+def load_set_tokenizer(name: str, need_tag_rows: bool = True, **options: Any) -> "SetTokenizer":
     """The tokenizer of a SET model or corpus, or a new one for a BERT checkpoint's vocabulary."""
     from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
 
     folder = model_folder(name, with_weights=False)
     try:
-        return (SetTokenizer.from_pretrained if (folder / TAGGER_FILE).exists() else SetTokenizer.from_bert)(folder)
+        if (folder / TAGGER_FILE).exists():
+            tokenizer = SetTokenizer.from_pretrained(folder, **options)
+        else:
+            tokenizer = SetTokenizer.from_bert(folder, need_tag_rows, **options)
+        if tokenizer.spacy_model:
+            _ = tokenizer.spacy  # a missing model is reported now
     except (ValueError, FileNotFoundError) as error:
-        raise UserError(str(error)) from error
+        raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error
+    return tokenizer
 
 
-def save_tokenizer(tokenizer: "SetTokenizer", folder: Path) -> None:
+def load_tokenizer(name: str, with_tags: bool) -> Any:
+    """A model without grammar needs neither NLTK nor its data."""
+    from transformers import BertTokenizer
+
+    if with_tags:
+        return load_set_tokenizer(name)
+    tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False))
+    for setting in ("tagger", "dependencies", "spacy_model"):
+        tokenizer.init_kwargs.pop(setting, None)
+    return tokenizer
+
+
+def save_tokenizer(tokenizer: Any, folder: Path) -> None:
     """Save without the notes that transformers keeps about where a tokenizer was loaded from."""
     for note in ("is_local", "local_files_only"):
         tokenizer.init_kwargs.pop(note, None)

@@ -20,10 +20,10 @@ def duration(seconds: float) -> str:
 
 
 class Meter:
-    """Progress towards `total`. The time left is judged by the work done since the meter started."""
+    """Progress towards `total`, if that is known. The time left is judged by the work done since the meter started."""
 
-    def __init__(self, label: str, total: float, done: float = 0, shown: bool = True) -> None:
-        self._label, self._total, self._first, self._shown = label, max(total, 1), done, shown
+    def __init__(self, label: str, total: float | None, done: float = 0, shown: bool = True) -> None:
+        self._label, self._total, self._first, self._shown = label, total, done, shown
         self.started = self._last_line = time.monotonic()
         self._pause = _SECONDS_BETWEEN_LINES[0]
         columns = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}"))
@@ -49,10 +49,11 @@ class Meter:
 
     def update(self, done: float, status: str = "") -> None:
         now = time.monotonic()
-        if self._first < done <= self._total:
+        if self._total and self._first < done <= self._total:
             left = (now - self.started) * (self._total - done) / (done - self._first)
             status = f"{status}  {duration(left)} left".strip()
         self._bar.update(self._task, completed=done, status=status)
         if self._shown and not console.is_terminal and now - self._last_line >= self._pause:
-            say(f"{self._label} {min(done / self._total, 1):4.0%}  {status}")
+            share = f" {min(done / self._total, 1):4.0%}" if self._total else ""
+            say(f"{self._label}{share}  {status}")
             self._last_line, self._pause = now, min(2 * self._pause, _SECONDS_BETWEEN_LINES[1])

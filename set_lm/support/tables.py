@@ -26,6 +26,7 @@ class Column:
     option: str  # the option that names this column
     names: tuple[str, ...]  # what it may be called
     required: bool = True
+    is_ranked: bool = False  # an earlier name beats a later one; otherwise only the first beats the rest
 
     @classmethod
     def named(cls, option: str, given: str | None, usual: tuple[str, ...], required: bool = True) -> "Column":
@@ -37,10 +38,11 @@ def _key(name: Any) -> str:
 
 
 def _matches(header: Sequence[Any], column: Column) -> list[int]:
-    """The cells that bear the column's first name that occurs."""
     keys = list(map(_key, header))
-    name = next((name for name in map(_key, column.names) if name in keys), None)
-    return [i for i, key in enumerate(keys) if key == name]
+    present = [name for name in map(_key, column.names) if name in keys]
+    if column.is_ranked or _key(column.names[0]) in present:
+        present = present[:1]
+    return [i for i, key in enumerate(keys) if key in present]
 
 
 def _fits(header: Sequence[Any], columns: Sequence[Column]) -> bool:
@@ -52,7 +54,8 @@ def find_columns(header: Sequence[Any], columns: Sequence[Column], where: object
     places = [_matches(header, column) for column in columns]
     for column, found in zip(columns, places, strict=True):
         if len(found) > 1:
-            raise UserError(f"{where} has {len(found)} columns called {header[found[0]]!r}. Rename all but one.")
+            names = " and ".join(repr(header[place]) for place in found)
+            raise UserError(f"{where} has the columns {names}. Choose one with {column.option}, or rename the others.")
         if column.required and not found:
             seen = ", ".join(repr(str(cell)[:30]) for cell in header[:12] if not _is_blank(cell)) or "nothing"
             raise UserError(

@@ -40,16 +40,15 @@ def _open(path: Path, encoding: str, errors: str) -> TextIO:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str, example: str = "cp1252") -> Iterator[TextIO]:
-    """Every kind of line ending reads as "\\n". `example` is the `--encoding` value that an error suggests."""
+def open_text(
+    path: Path, encoding: str, advice: str = "Name its encoding, as in --encoding cp1252"
+) -> Iterator[TextIO]:
+    """Every kind of line ending reads as "\\n". `advice` is for a file in another encoding."""
     try:
         with _open(path, encoding, "strict") as file:
             yield file
     except UnicodeError as error:
-        raise UserError(
-            f"{path}{_first_undecodable_line(path, encoding)} is not {encoding} text. "
-            f"Name its encoding, for example with --encoding {example}"
-        ) from error
+        raise UserError(f"{path}{_first_undecodable_line(path, encoding)} is not {encoding} text. {advice}") from error
     except OSError as error:
         raise UserError(f"Could not read {path}: {error.strerror or error}.") from error
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from threading import Lock
 
 import numpy as np
@@ -22,12 +22,18 @@ class Annotation:
 
     sentences: np.ndarray  # (sentences, 2): start and end
     sentence_texts: np.ndarray  # (sentences,): which text each came from
+    sentence_ends: np.ndarray  # (sentences,): the word that each ends before
     word_starts: np.ndarray  # (words,)
     word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
         """The word that holds each character. Fastest when the offsets mostly rise."""
         return _last_at_or_before(self.word_starts, offsets)
+
+    def sentence_words(self, text: str) -> list[list[str]]:
+        """The words of each sentence as `text` spells them."""
+        words = [text[start:end].rstrip() for start, end in pairwise([*self.word_starts.tolist(), len(text)])]
+        return [words[start:end] for start, end in pairwise([0, *self.sentence_ends.tolist()])]
 
 
 class Annotator:
@@ -48,7 +54,7 @@ class Annotator:
             sentences, owners = sentence_splitter.split(codes, texts)
             starts, spellings, sentence_ends = word_splitter.split(codes, sentences)
             tags = self._tagger.tag(codes, spellings, sentence_ends)
-        return Annotation(sentences, owners, starts, np.append(tags, np.uint8(NONE_TAG_ID)))
+        return Annotation(sentences, owners, sentence_ends, starts, np.append(tags, np.uint8(NONE_TAG_ID)))
 
     def tag_words(self, sentences: list[list[str]]) -> np.ndarray:
         """The tag ids of sentences that are already split into words, end to end."""

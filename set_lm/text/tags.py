@@ -23,3 +23,12 @@ TAG_IDS = {tag: FIRST_TAG_ID + i for i, tag in enumerate((*_PAPER_TAGS, "RP", *_
 TAG_TOKENS = {row: "FEN" + _PUNCTUATION_NAMES.get(tag, tag.replace("$", "S")) for tag, row in TAG_IDS.items()}
 MASK_TAG_ID = TAG_IDS["MASK"]
 NONE_TAG_ID = TAG_IDS["NONE"]
+
+# The labels of spaCy's English parsers. They index a table of their own, and share the ids of FENMASK and FENNONE.
+_DEPENDENCIES = (
+    *("ROOT", "acl", "acomp", "advcl", "advmod", "agent", "amod", "appos", "attr", "aux", "auxpass", "case", "cc"),
+    *("ccomp", "compound", "conj", "csubj", "csubjpass", "dative", "dep", "det", "dobj", "expl", "intj", "mark"),
+    *("meta", "neg", "nmod", "npadvmod", "nsubj", "nsubjpass", "nummod", "oprd", "parataxis", "pcomp", "pobj"),
+    *("poss", "preconj", "predet", "prep", "prt", "punct", "quantmod", "relcl", "xcomp"),
+)
+DEPENDENCY_IDS = {label: row for row, label in enumerate(_DEPENDENCIES, start=1)}

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,11 +12,13 @@ import numpy as np
 from transformers import BatchEncoding, BertTokenizer
 
 from .annotator import Annotator
-from .chars import join, without_surrogates
+from .chars import join, straighten, without_surrogates
 from .parameters import parameters_from_nltk
+from .spacy_labels import SpacyLabeller, installed_spacy_model
 from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_TOKENS
 
 TAGGER_FILE = "tagger.json"
+_TAG_OUTPUTS = ("grammar_ids", "dependency_ids")
 _TAG_TOKEN_IDS = {token: row for row, token in TAG_TOKENS.items()}
 
 
@@ -28,25 +30,48 @@ class SetTokenizer(BertTokenizer):
     """
 
     vocab_files_names: ClassVar = {**BertTokenizer.vocab_files_names, "tagger_file": TAGGER_FILE}
-    model_input_names: ClassVar = [*BertTokenizer.model_input_names, "grammar_ids"]
 
-    def __init__(self, tagger_file: str | bytes | None = None, **kwargs: Any) -> None:
-        """`tagger_file` is the path of a saved `tagger.json`, or its contents."""
+    def __init__(
+        self,
+        tagger_file: str | bytes | None = None,
+        tagger: str = "nltk",
+        dependencies: bool = False,
+        spacy_model: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """`tagger_file` is the path of a saved `tagger.json`, or its contents.
+
+        With `tagger="spacy"` the tags come from spaCy, and `dependencies` adds spaCy's labels as `dependency_ids`.
+        """
         if tagger_file is None:
             name = kwargs.get("name_or_path", "This tokenizer")
             raise ValueError(f"{name} has no {TAGGER_FILE}. For a BERT checkpoint, use SetTokenizer.from_bert(name).")
-        super().__init__(**kwargs)
+        if tagger not in ("nltk", "spacy"):
+            raise ValueError(f"tagger is {tagger!r}; it must be nltk or spacy.")
+        uses_spacy = tagger == "spacy" or dependencies
+        self.spacy_model = (spacy_model or installed_spacy_model()) if uses_spacy else None
+        self.tagger, self.dependencies = tagger, dependencies
+        super().__init__(tagger=tagger, dependencies=dependencies, spacy_model=self.spacy_model, **kwargs)
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
-        if not all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS):
-            raise ValueError(
-                f"The tags need rows {min(TAG_TOKENS)} to {max(TAG_TOKENS)} of the vocabulary to be [unused] tokens, "
-                f"and in {self.name_or_path or 'this vocabulary'} they are not."
-            )
+        self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 1 + dependencies]]
+        self.has_tag_rows = all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS)
 
     @classmethod
-    def from_bert(cls, name: str | Path, **kwargs: Any) -> Self:
-        """Pair a BERT checkpoint's vocabulary with the tagger from NLTK's data."""
-        return cls.from_pretrained(name, tagger_file=parameters_from_nltk(), **kwargs)
+    def from_bert(cls, name: str | Path, need_tag_rows: bool = True, **kwargs: Any) -> Self:
+        """Pair a BERT checkpoint's vocabulary with the tagger from NLTK's data.
+
+        A model whose tags have a table of their own does not `need_tag_rows` in the vocabulary.
+        """
+        tokenizer = cls.from_pretrained(name, tagger_file=parameters_from_nltk(), **kwargs)
+        if need_tag_rows and not tokenizer.has_tag_rows:
+            rows = f"{min(TAG_TOKENS)} to {max(TAG_TOKENS)}"
+            raise ValueError(f"SET's tags need rows {rows} of the vocabulary, which in {name} are not [unused] tokens.")
+        return tokenizer
+
+    @cached_property
+    def spacy(self) -> SpacyLabeller:
+        assert self.spacy_model is not None
+        return SpacyLabeller(self.spacy_model)
 
     @cached_property
     def annotator(self) -> Annotator:
@@ -60,16 +85,18 @@ class SetTokenizer(BertTokenizer):
         return hashlib.sha256(rules.encode() + self.tagger_parameters).hexdigest()[:16]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "annotator"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("annotator", "spacy")}
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         if isinstance(ids, int):
-            return TAG_TOKENS.get(ids) or self._tokenizer.id_to_token(ids)
+            return TAG_TOKENS[ids] if ids in TAG_TOKENS and self.has_tag_rows else self._tokenizer.id_to_token(ids)
         skipped = set(self.all_special_ids) if skip_special_tokens else ()
         return [self.convert_ids_to_tokens(row) for row in map(int, ids) if row not in skipped]
 
     def _convert_token_to_id_with_added_voc(self, token: str) -> int:
-        return _TAG_TOKEN_IDS.get(token) or super()._convert_token_to_id_with_added_voc(token)
+        if token in _TAG_TOKEN_IDS and self.has_tag_rows:
+            return _TAG_TOKEN_IDS[token]
+        return super()._convert_token_to_id_with_added_voc(token)
 
     def _encode_plus(
         self, text: Any, text_pair: Any = None, is_split_into_words: bool = False, **kwargs: Any
@@ -86,13 +113,13 @@ class SetTokenizer(BertTokenizer):
         examples = zip(text, text_pair, strict=True) if text_pair is not None else text
         segments = [example if _depth(example) >= depth else (example,) for example in examples]
         owners = output.get("overflow_to_sample_mapping", range(len(segments)))
-        output["grammar_ids"] = self._grammar_ids(output, segments, owners, is_split_into_words)
+        output.update(self._tag_ids(output, segments, owners, is_split_into_words))
 
         if not is_batch and return_tensors is None and not kwargs.get("return_overflowing_tokens"):
             output.data = {name: rows[0] if isinstance(rows[0], list) else rows for name, rows in output.items()}
         return output.convert_to_tensors(return_tensors)
 
-    def _grammar_ids(self, output: BatchEncoding, examples: list, owners: Any, is_split: bool) -> list[list[int]]:
+    def _tag_ids(self, output: BatchEncoding, examples: list, owners: Any, is_split: bool) -> dict[str, list]:
         """Tag whole texts, before truncation, and look each piece's tag up by its offset or its word's number."""
         segments = list(chain.from_iterable(examples))
         encodings = output.encodings
@@ -104,22 +131,30 @@ class SetTokenizer(BertTokenizer):
         piece_segments = (np.repeat(first_segments, lengths) + sides)[in_text].astype(np.int64)
 
         if is_split:
+            sentences = [list(map(self._hide_special_tokens, words)) for words in segments]
             numbers = np.array([word or 0 for encoding in encodings for word in encoding.word_ids], np.int64)
-            tags = self.annotator.tag_words([list(map(self._hide_special_tokens, words)) for words in segments])
-            tags = tags[np.cumsum([0, *map(len, segments)])[piece_segments] + numbers[in_text]]
+            words = np.cumsum([0, *map(len, segments)])[piece_segments] + numbers[in_text]
+            word_tags = [self.annotator.tag_words(sentences)]
         else:
-            offsets = np.array([start for encoding in encodings for start, _ in encoding.offsets], np.int32)
             text, spans = join(segments)
-            annotation = self.annotator.annotate(self._hide_special_tokens(text), spans)
-            tags = annotation.word_tags[annotation.words_at(spans[piece_segments, 0] + offsets[in_text])]
+            text = self._hide_special_tokens(text)
+            annotation = self.annotator.annotate(text, spans)
+            sentences = annotation.sentence_words(text) if self.spacy_model else []
+            offsets = np.array([start for encoding in encodings for start, _ in encoding.offsets], np.int32)
+            words = annotation.words_at(spans[piece_segments, 0] + offsets[in_text])
+            word_tags = [annotation.word_tags]
+        if self.spacy_model:
+            tags, labels = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences]).T
+            word_tags = [tags if self.tagger == "spacy" else word_tags[0], labels][: 1 + self.dependencies]
 
         ids = np.fromiter(chain.from_iterable(output["input_ids"]), np.int64, len(sides))
-        grammar = np.full(len(ids), NONE_TAG_ID, np.uint8)
-        grammar[in_text] = tags
+        piece_tags = np.full((len(word_tags), len(ids)), NONE_TAG_ID, np.uint8)
+        piece_tags[:, in_text] = [tags[words] for tags in word_tags]
         for token_id, tag in self._special_tags.items():
-            grammar[ids == token_id] = tag
-        flat, ends = grammar.tolist(), np.cumsum(lengths).tolist()
-        return [flat[end - length : end] for end, length in zip(ends, lengths, strict=True)]
+            piece_tags[:, ids == token_id] = tag
+        bounds = list(pairwise(accumulate(lengths, initial=0)))
+        flat = zip(_TAG_OUTPUTS, piece_tags.tolist(), strict=False)
+        return {name: [tags[start:end] for start, end in bounds] for name, tags in flat}
 
     @cached_property
     def _special_tags(self) -> dict[int, int]:
@@ -138,11 +173,11 @@ class SetTokenizer(BertTokenizer):
 
     def _pad(self, encoded_inputs: Any, **kwargs: Any) -> dict[str, Any]:
         padded = super()._pad(encoded_inputs, **kwargs)
-        if "grammar_ids" in padded:
-            tags = padded["grammar_ids"]
+        for name in padded.keys() & _TAG_OUTPUTS:
+            tags = padded[name]
             padding = [NONE_TAG_ID] * (len(padded["input_ids"]) - len(tags))
             on_left = (kwargs.get("padding_side") or self.padding_side) == "left"
-            padded["grammar_ids"] = padding + tags if on_left else tags + padding
+            padded[name] = padding + tags if on_left else tags + padding
         return padded
 
     def _save_pretrained(

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from set_lm.model.vocabulary_loss import IGNORED
 from set_lm.model.tokens import Tokens
+from set_lm.model.vocabulary_loss import IGNORED
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Examples:
 
         def pick(numbers: np.ndarray) -> Examples:
             lengths = self.lengths[numbers]
-            tokens = np.repeat(starts[numbers], lengths) + _positions(lengths)
+            tokens = np.repeat(starts[numbers], lengths) + positions(lengths)
             picked = {name: values[tokens] for name, values in per_token.items() if values is not None}
             return Examples(lengths, self.labels[numbers], **picked)
 
@@ -73,7 +75,8 @@ class Batch(NamedTuple):
     row_labels: Tensor
 
 
-def _positions(lengths: np.ndarray) -> np.ndarray:
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Each token's place in its sequence."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
@@ -97,7 +100,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     size = _rounded_up(real, 16) if len(examples) > 1 else real
     lengths = np.append(examples.lengths, np.diff(np.append(np.arange(real, size, longest), size)))
     sequences = _rounded_up(len(lengths), 8)
-    ids, segments, positions = (tensor(part, size, 0) for part in (examples.ids, examples.segments, _positions(lengths)))
+    ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
     )
@@ -106,8 +109,23 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     rows = np.flatnonzero(token_labels != IGNORED)
     row_count = _rounded_up(len(rows), 16)
     return Batch(
-        Tokens(ids, grammar, dependencies, segments, positions, bounds, longest),
+        Tokens(ids, grammar, dependencies, segments, places, bounds, longest),
         tensor(examples.labels, sequences, IGNORED),
         tensor(rows, row_count, 0),
         tensor(token_labels[rows], row_count, IGNORED),
     )
+
+
+def evaluate_passes(
+    model: Any, plan: Plan, passes: list[np.ndarray], compute: Callable[[Examples, Batch], T]
+) -> list[T]:
+    """`compute` for each forward pass that has examples, without dropout or gradients."""
+    was_training, limit, device = model.training, model.config.max_position_embeddings, model.device
+    if was_training:
+        model.eval()
+    with torch.no_grad():
+        built = (plan.build(numbers) for numbers in passes if len(numbers))
+        results = [compute(examples, to_batch(examples, device, limit)) for examples in built]
+    if was_training:
+        model.train()
+    return results

@@ -81,7 +81,9 @@ class Checkpoints:
                 bad.rename(bad.with_suffix(".damaged"))
             return Checkpoint(folder, state)
         if damaged:
-            raise UserError(f"Every checkpoint in {self._folder} is damaged. Restore one, or delete them to start over.")
+            raise UserError(
+                f"Every checkpoint in {self._folder} is damaged. Restore one, or delete them to start over."
+            )
         return None
 
 

@@ -58,7 +58,9 @@ def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str
             is_stopping = run.advance(meter, wants_to_stop=bool(signals) or (runtime.is_main and stop_file.exists()))
             if is_stopping and run.step < task.steps:
                 runtime.on_main(lambda: remove(stop_file))
-                message = f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
+                message = (
+                    f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
+                )
                 raise Stopped(message, exit_code=130 if signal.SIGINT in signals else 0)
         run.finish()
 

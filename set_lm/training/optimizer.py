@@ -122,7 +122,9 @@ class Optimizer(torch.optim.Optimizer):
 
     def weights(self) -> dict[str, Tensor]:
         """In float32, also when DeepSpeed has cast the model to 16 bits."""
-        return {name: weight for group in self.param_groups for name, weight in self._named(group, group["params"]).items()}
+        return {
+            name: weight for group in self.param_groups for name, weight in self._named(group, group["params"]).items()
+        }
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
         for group in self.param_groups:

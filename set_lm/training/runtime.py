@@ -1,8 +1,6 @@
 """The devices and processes that a job runs on, through accelerate."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
@@ -17,22 +15,15 @@ from torch import Tensor, nn
 from set_lm.support.errors import UserError
 from set_lm.support.progress import say
 
-from .batches import Batch, Examples, Plan, to_batch
+from .batches import Batch, Examples, Plan, evaluate_passes
 from .config import TrainConfig
+from .memory import keep_freed_memory
 
 T = TypeVar("T")
 CPU_TOKEN_BUDGET = 8192
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Each of these changes how ZeRO lays out or updates the weights, which our optimizer and checkpoints rely on.
 _UNSUPPORTED_ZERO_SETTINGS = ("round_robin_gradients", "parameter_alignment", "zenflow")
-
-
-def keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel and faults it in again, which costs a third of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def _has_bf16() -> bool:
@@ -158,16 +149,5 @@ class Runtime:
     def evaluate(self, model: nn.Module, plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
         shares = plan.share(self.rank, self.processes, self.token_budget(model))
-        results = evaluate_passes(model, [numbers for numbers in shares if len(numbers)], plan, compute)
+        results = evaluate_passes(model, plan, shares, compute)
         return gather_object(results) if self.processes > 1 else results
-
-
-def evaluate_passes(model: Any, passes: list[np.ndarray], plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
-    was_training, limit = model.training, model.config.max_position_embeddings
-    if was_training:
-        model.eval()
-    with torch.no_grad():
-        results = [compute(examples, to_batch(examples, model.device, limit)) for examples in map(plan.build, passes)]
-    if was_training:
-        model.train()
-    return results

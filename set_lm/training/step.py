@@ -88,7 +88,11 @@ class Stepper:
             accelerator.sync_gradients = done == len(passes)  # DeepSpeed's backward also clips and steps when set
             if self._is_graphed:
                 torch.compiler.cudagraph_mark_step_begin()
-            with nullcontext() if accelerator.sync_gradients or runtime.uses_zero else accelerator.no_sync(self._objective):
+            with (
+                nullcontext()
+                if accelerator.sync_gradients or runtime.uses_zero
+                else accelerator.no_sync(self._objective)
+            ):
                 losses, logged = self._objective(batch)
                 sums += logged.detach()
                 accelerator.backward((losses * weights).sum())

@@ -9,7 +9,13 @@ import set_lm
 from set_lm import SetConfig, SetForMaskedLM, SetForPreTraining, SetForSequenceClassification, SetModel
 from set_lm.text.tags import MASK_TAG_ID
 
-SHAPE = {"vocab_size": 200, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 96}
+SHAPE = {
+    "vocab_size": 200,
+    "hidden_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 96,
+}
 SHAPE |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "initializer_range": 0.1}
 MASK = torch.arange(40) < torch.tensor([40, 3, 17, 25, 31, 38])[:, None]
 

@@ -1,9 +1,19 @@
-"""What a manifest says about a corpus, in words and as the SET paper's Figure 2."""
+"""`set-lm inspect`: what a corpus holds, in words, in samples and as the SET paper's Figure 2."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .config import InspectConfig
+from .shards import TAG_BITS, WORD_START, Corpus
+
 _LOWER_CASED_SHARE = 0.9
+
+
+def open_corpus(config: InspectConfig) -> Corpus:
+    return Corpus.open(config.corpus)
 
 
 def remarks(manifest: dict[str, Any]) -> list[str]:
@@ -41,3 +51,27 @@ def draw_figure(manifest: dict[str, Any], path: Path) -> None:
     tags.set(xlabel="tag", ylabel="words", xmargin=0.01)
     tags.tick_params("x", rotation=90)
     figure.savefig(path, dpi=120)
+
+
+def sentence_records(corpus: Corpus) -> Iterator[dict[str, Any]]:
+    tokenizer = corpus.load_tokenizer()
+    names = np.array(tokenizer.convert_ids_to_tokens(range(len(tokenizer))), object)
+    for shard in corpus.shards:
+        for number, document in enumerate(shard.documents.tolist()):
+            tokens, tags = shard.sentence(number)
+            yield {"doc": document, "tokens": names[tokens].tolist(), "tags": names[tags & TAG_BITS].tolist()}
+
+
+def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
+    """Evenly spread, as word/TAG."""
+    tokenizer = corpus.load_tokenizer()
+    firsts = np.cumsum([0, *(len(shard.documents) for shard in corpus.shards)])
+    for place in np.unique(((np.arange(count) + 0.5) * firsts[-1] / max(count, 1)).astype(int)):
+        number = np.searchsorted(firsts, place, side="right") - 1
+        tokens, tags = corpus.shards[number].sentence(place - firsts[number])
+        starts = np.union1d(0, np.flatnonzero(tags >= WORD_START))
+        words = (
+            "".join(tokenizer.convert_ids_to_tokens(word)).replace("##", "") for word in np.split(tokens, starts[1:])
+        )
+        names = tokenizer.convert_ids_to_tokens(tags[starts] & TAG_BITS)
+        yield " ".join(f"{word}/{name.removeprefix('FEN')}" for word, name in zip(words, names, strict=True))

@@ -1,0 +1,2 @@
+# Span data sets are small, and need more passes than GLUE.
+train: {epochs: 10}

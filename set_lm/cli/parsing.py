@@ -1,0 +1,110 @@
+"""From a command line to a job's config: a base preset, then --config, then the options."""
+
+import argparse
+import difflib
+import glob
+import inspect
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import docstring_parser
+from jsonargparse import ArgumentError, ArgumentParser
+
+from set_lm.support.errors import UserError
+from set_lm.support.presets import presets
+
+from .commands import COMMANDS, Command
+
+_SWITCHES = ("--dry_run", "--jsonl", "--public", "--train.compile", "--train.deterministic")
+
+
+class UsageError(UserError):
+    pass
+
+
+def parse(arguments: list[str]) -> tuple[Command, Any]:
+    name = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
+    if name is None:
+        _overview(arguments)
+    command, rest = COMMANDS[name], _normalized(arguments[len(name.split()) :])
+    parser = ArgumentParser(
+        prog=f"set-lm {name}",
+        usage=" ".join(["%(prog)s", *(s["metavar"] for n, s in command.arguments.items() if n[0] != "-"), "[options]"]),
+        description=_summary(command),
+        exit_on_error=False,
+        allow_abbrev=False,
+        print_config=None,
+        parser_mode="yaml",
+    )
+    for argument, settings in command.arguments.items():
+        parser.add_argument(argument, help=_help(command, argument.removeprefix("--")), **settings)
+    if command.presets:
+        choices = ", ".join(presets(command.presets))
+        parser.add_argument("--config", help=f"A YAML file, or a preset: {choices}.")
+        parser.default_config_files = [glob.escape(str(file)) for file in _config_files(command, rest)]
+    parser.add_class_arguments(command.config, as_group=False, skip={name.lstrip("-") for name in command.arguments})
+    for option in (argument.partition("=")[0] for argument in rest if argument.startswith("--")):
+        if option.removesuffix("+") not in (known := parser._option_string_actions):
+            close = difflib.get_close_matches(option, known, 1) or [o for o in known if o.endswith(f".{option[2:]}")]
+            raise UsageError(
+                f"{parser.prog} has no option {option}." + "".join(f" Did you mean {o}?" for o in close[:1])
+            )
+    try:
+        settings = parser.instantiate(parser.parse_args(rest)).as_dict()
+    except ArgumentError as error:
+        raise UsageError(f"{error}\nSee `{parser.prog} --help`.") from error
+    return command, command.config(**{key: value for key, value in settings.items() if key != "config"})
+
+
+def _summary(command: Command) -> str:
+    return (command.config.__doc__ or "").splitlines()[0]
+
+
+def _help(command: Command, name: str) -> str:
+    docstrings = (docstring_parser.parse(inspect.getdoc(base) or "") for base in command.config.__mro__)
+    return next(entry.description or "" for doc in docstrings for entry in doc.params if entry.arg_name == name)
+
+
+def _overview(arguments: list[str]) -> NoReturn:
+    """List the commands, or those of a group such as `finetune`."""
+    group = [name for name in COMMANDS if name.split()[:1] == arguments[:1]]
+    listing = "\n".join(f"  {name:18} {_summary(COMMANDS[name])}" for name in group or COMMANDS)
+    text = f"usage: set-lm COMMAND [options]\n\n{listing}\n\nEach command explains itself with --help."
+    if {"-h", "--help"} & set(arguments):
+        print(text)
+        sys.exit(0)
+    given = " ".join(arguments[: 1 + bool(group)])
+    raise UsageError(f"`set-lm {given}` is no command.\n{text}" if given else f"Name a command.\n{text}")
+
+
+def _normalized(arguments: list[str]) -> list[str]:
+    """Accept --dry-run for --dry_run, a switch without a value, a,b for the list [a,b], and positionals anywhere."""
+    positionals, options, pending = [], [], list(arguments)
+    while pending:
+        argument = pending.pop(0)
+        if not argument.startswith("--"):
+            positionals.append(argument)
+            continue
+        option, equals, value = argument[2:].partition("=")
+        option, values = "--" + option.replace("-", "_"), [value] if equals else []
+        if option in _SWITCHES:
+            values = values or [pending.pop(0) if pending[:1] in (["true"], ["false"]) else "true"]
+        while pending and not pending[0].startswith("--") and (not values or option == "--variants"):
+            values.append(pending.pop(0))
+        if values and (option == "--train.trackers" or (option == "--train.lr" and "," in values[0])):
+            values = [f"[{values[0].strip('[]')}]"]
+        options += [f"{option}={values[0]}"] if len(values) == 1 and option != "--help" else [option, *values]
+    return positionals + options
+
+
+def _config_files(command: Command, arguments: list[str]) -> list[Path]:
+    assert command.presets is not None
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    finder.add_argument("--config", nargs="?")
+    known, files = presets(command.presets), []
+    for name in filter(None, (command.base_preset, finder.parse_known_args(arguments)[0].config)):
+        if not (file := known.get(name, Path(name).expanduser())).is_file():
+            raise UsageError(f"--config {name} is neither a file nor one of the presets: {', '.join(known)}.")
+        files.append(file)
+    return list(dict.fromkeys(files))

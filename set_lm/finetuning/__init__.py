@@ -1,0 +1,1 @@
+"""GLUE, classification of your own files, BIO parsing and comparison."""

@@ -1,0 +1,1 @@
+"""Labelling spans of words: readers, windows, decoding and scores."""

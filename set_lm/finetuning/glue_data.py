@@ -1,0 +1,113 @@
+"""Reading a GLUE task from its TSV files or from the Hub."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from set_lm.support.errors import UserError
+from set_lm.support.hub_data import open_dataset, stream_rows
+from set_lm.support.tables import Column, find_columns
+from set_lm.support.textfile import checked_lines, open_text
+
+from .classification import Classification, Split
+from .glue_tasks import TASKS, GlueTask, plain_name
+from .labels import cell_text, label_text
+from .problem import TEST, TRAIN, VALIDATION
+
+HUB_DATASET = "nyu-mll/glue"
+# Our name for each split, with its TSV file and its name on the Hub.
+_SPLITS = {TRAIN: ("train", "train"), VALIDATION: ("dev", "validation"), TEST: ("test", "test")}
+_MNLI_SPLITS = {
+    TRAIN: ("train", "train"),
+    VALIDATION: ("dev_matched", "validation_matched"),
+    "validation_mismatched": ("dev_mismatched", "validation_mismatched"),
+    TEST: ("test_matched", "test_matched"),
+    "test_mismatched": ("test_mismatched", "test_mismatched"),
+    "test_diagnostic": ("../diagnostic/diagnostic", "test"),
+}
+_COLA_HEADER = ["source", "label", "mark", "sentence"]  # its labelled files have none
+
+
+def read_glue(name: str, data: str | None, classifier_size: int | None) -> Classification:
+    task, splits, notes = TASKS[name], {}, []
+    folder = None if data is None else _task_folder(Path(data).expanduser(), task)
+    for split, (file, hub_split) in (_MNLI_SPLITS if name == "mnli" else _SPLITS).items():
+        is_labelled = not split.startswith(TEST)
+        if folder is None:
+            rows = _hub_rows("ax" if split == "test_diagnostic" else name, hub_split, task)
+            splits[split] = _split(rows, task, is_labelled, f"{HUB_DATASET} {name} {hub_split}", notes)
+        elif (path := folder / f"{file}.tsv").is_file():
+            splits[split] = _split(_tsv_rows(path, task, is_labelled), task, is_labelled, path, notes)
+        elif is_labelled:
+            raise UserError(f"{folder} has no {path.name}.")
+    return Classification(splits, list(task.classes), task.metrics, classifier_size, notes)
+
+
+def _task_folder(data: Path, task: GlueTask) -> Path:
+    if not data.is_dir():
+        raise UserError(f"There is no folder {data}.")
+    named = [path for path in sorted(data.iterdir()) if plain_name(path.name) == plain_name(task.folder)]
+    is_another_task = plain_name(data.resolve().name) in TASKS.keys() - {plain_name(task.folder)}
+    if not named and (is_another_task or not (data / "train.tsv").exists()):
+        raise UserError(f"{data} has no folder {task.folder}.")
+    return named[0] if named else data
+
+
+def _hub_rows(config: str, split: str, task: GlueTask) -> Iterator[tuple[int, list[Any] | None]]:
+    stream, _ = open_dataset(HUB_DATASET, config, split, instead="download GLUE's TSV files and pass them as --data")
+    for number, row in enumerate(stream_rows(stream, HUB_DATASET), start=1):
+        yield number, [row[column] for column in (*task.hub_columns, "label")]
+
+
+def _tsv_rows(path: Path, task: GlueTask, is_labelled: bool) -> Iterator[tuple[int, list[Any] | None]]:
+    """The texts and the label of each line, or None where fields are missing. Quotes are ordinary text here."""
+    columns = [Column("its GLUE name", (name,)) for name in task.tsv_columns[: None if is_labelled else -1]]
+    places: list[Any] = []
+    with open_text(path, "utf-8", advice="Save it as UTF-8.") as file:
+        for number, line in enumerate(checked_lines(file, path), start=1):
+            if line.isspace():
+                continue
+            cells = line.rstrip("\n").split("\t")
+            if not places:
+                has_header = task.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
+                header = cells if has_header else _COLA_HEADER
+                places = find_columns(header, columns, path)
+                if has_header:
+                    continue
+            is_whole = max(places) < len(cells)
+            yield number, [cells[place] for place in places] if is_whole else None
+
+
+def _label(cell: Any, task: GlueTask, where: str) -> float:
+    text = label_text(cell).lower()
+    known = {key: number for number, name in enumerate(task.classes) for key in (name, str(number))}
+    try:
+        if math.isfinite(value := known[text] if task.classes else float(text)):
+            return value
+    except (KeyError, ValueError):
+        pass
+    raise UserError(f"{where}: {text!r} is no label of {task.folder}.")
+
+
+def _split(
+    rows: Iterable[tuple[int, list[Any] | None]], task: GlueTask, is_labelled: bool, name: object, notes: list[str]
+) -> Split:
+    texts, labels, skipped = [], [], []
+    sides = len(task.hub_columns)
+    for number, cells in rows:
+        if cells is None and not is_labelled:
+            raise UserError(f"{name}, line {number}, lacks a field, and the GLUE server needs every test row.")
+        if cells is None or (is_labelled and label_text(cells[-1]) in ("", "-")):
+            skipped.append(number)
+            continue
+        texts.append(tuple(map(cell_text, cells[:sides])))
+        if is_labelled:
+            labels.append(_label(cells[-1], task, f"{name}, line {number}"))
+    if skipped:
+        notes.append(f"{name}: skipped {len(skipped):,} rows with missing fields, the first on line {skipped[0]}.")
+    if not texts:
+        raise UserError(f"{name} holds no examples.")
+    return Split(texts, np.array(labels) if is_labelled else None)

@@ -1,0 +1,24 @@
+"""GLUE's metrics as `evaluate` modules. Unlike `evaluate.load`, they need no network and share no cache file."""
+
+import datasets
+import evaluate
+import numpy as np
+
+from .glue_tasks import TASKS, task_names
+from .metrics import score
+
+
+class Glue(evaluate.Metric):
+    """`Glue("cola").compute(predictions=..., references=...)`"""
+
+    def __init__(self, task: str) -> None:
+        super().__init__(config_name=task_names([task])[0], keep_in_memory=True)
+
+    def _info(self) -> evaluate.MetricInfo:
+        value = datasets.Value("int64" if TASKS[self.config_name].classes else "float64")
+        features = datasets.Features({"predictions": value, "references": value})
+        return evaluate.MetricInfo(description="The official metrics of a GLUE task.", citation="", features=features)
+
+    def _compute(self, predictions: list[float], references: list[float]) -> dict[str, float]:
+        gold, predicted = np.array(references), np.array(predictions)
+        return {metric: score(metric, gold, predicted) for metric in TASKS[self.config_name].metrics}

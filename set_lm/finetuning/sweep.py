@@ -1,0 +1,181 @@
+"""Fine-tuning for each learning rate and seed, and the summary of all of them. Finished cells are not run again."""
+
+import json
+import math
+import shutil
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from set_lm.support.files import atomic, remove, write_bytes, write_json
+from set_lm.support.models import FINAL
+from set_lm.training.batches import Examples, Plan
+from set_lm.training.checkpoints import CHECKPOINTS
+from set_lm.training.loading import load_config, model_fingerprint
+from set_lm.training.log import LOG, PLOT
+from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.run_folder import METRICS, claimed, finished_metrics, identity_of, write_results
+from set_lm.training.runtime import Runtime
+from set_lm.training.step import Task
+
+from .config import FinetuneConfig
+from .encoding import real_logits
+from .figures import confusion_picture
+from .problem import TRAIN, VALIDATION, Prediction, Problem
+from .variant import NEW_GRAMMAR_WEIGHTS, starting_model, starting_tokenizer
+
+CELLS = "runs"
+# These only say how the data was read, and its fingerprint stands for them.
+_READING_SETTINGS = ("dev", "test", "text_column", "pair_column", "label_column", "encoding", "hub_config", "variants")
+
+
+def read_predictions(folder: Path, split: str) -> list[Prediction]:
+    return list(map(json.loads, (folder / f"predictions-{split}.jsonl").read_bytes().splitlines()))
+
+
+def sweep(
+    problem: Problem, config: FinetuneConfig, runtime: Runtime, label: str, job_folder: Path | None = None
+) -> dict[str, Any]:
+    """Leave the best run's model, log and predictions in `config.out`, and return the summary."""
+    out = Path(config.out).expanduser()
+    model = runtime.on_main(lambda: model_fingerprint(config.model))
+    rates = config.train.rates(load_config(config.model).hidden_size)
+    seeds = list(range(config.seed, config.seed + config.seeds))
+    identity = identity_of(config, model=f"the weights {model}", data=f"the examples {problem.fingerprint}")
+    identity = {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
+    del identity["train"]["lr"]
+    tokenizer = starting_tokenizer(config, problem)
+    cells = _Cells(problem, config, runtime, tokenizer, identity, (job_folder or out) / STOP_FILE)
+
+    with claimed(out, identity | {"train.lr": rates, "seeds": seeds}, config, runtime, ("train.lr", "seeds")):
+        if summary := runtime.on_main(lambda: finished_metrics(out)):
+            return summary
+        for note in problem.notes:
+            runtime.say(note)
+        runs = [cells.run(out, label, lr, seed) for lr in rates for seed in seeds]
+        return runtime.on_main(lambda: _summarize(problem, runs, out))
+
+
+@dataclass
+class _Cells:
+    problem: Problem
+    config: FinetuneConfig
+    runtime: Runtime
+    tokenizer: Any
+    identity: dict[str, Any]
+    stop_file: Path
+
+    @cached_property
+    def _encoded(self) -> tuple[dict[str, Examples], list[str]]:
+        splits, notes = self.runtime.on_main(lambda: self.problem.encode(self.tokenizer, self.config.max_length))
+        for note in notes:
+            self.runtime.say(note)
+        return splits, notes
+
+    def run(self, out: Path, label: str, lr: float, seed: int) -> dict[str, Any]:
+        runtime, name = self.runtime, f"{CELLS}/lr-{lr:g}-seed-{seed}"
+        config = replace(self.config, out=str(out / name), seed=seed, seeds=1, train=replace(self.config.train, lr=lr))
+        with claimed(out / name, self.identity | {"lr": lr, "seed": seed}, config, runtime):
+            metrics = runtime.on_main(lambda: finished_metrics(out / name))
+            metrics = metrics or self._train(out / name, f"{label}, lr {lr:g}, seed {seed}", lr, seed)
+        return {"folder": name, "lr": lr, "seed": seed, **metrics}
+
+    def _predict(self, model: Any, split: str) -> list[Prediction]:
+        """In float32, as `set-lm predict` does."""
+        examples = self._encoded[0][split]
+        logits = self.runtime.evaluate(model, Plan(examples.lengths, examples.picker()), partial(real_logits, model))
+        return self.problem.decode(split, np.concatenate(logits))
+
+    def _train(self, folder: Path, label: str, lr: float, seed: int) -> dict[str, Any]:
+        problem, runtime, (splits, notes) = self.problem, self.runtime, self._encoded
+        model = starting_model(self.config, problem, self.tokenizer, seed)
+        task = make_task(problem, model, splits[TRAIN], self.config, lr, seed)
+        task = replace(task, validate=lambda: problem.scores(VALIDATION, self._predict(model, VALIDATION)))
+        runtime.say(f"Fine-tuning {label}: {len(splits[TRAIN]):,} examples, {task.steps:,} steps on {runtime}")
+        train(task, self.tokenizer, folder, runtime, "Fine-tuning", self.stop_file)
+
+        predictions = {split: self._predict(model, split) for split in splits if split != TRAIN}
+        metrics: dict[str, Any] = {split: problem.scores(split, predictions[split]) for split in problem.scored_splits}
+        metrics["details"] = {split: problem.details(split, predictions[split]) for split in problem.scored_splits}
+        metrics["notes"] = [*problem.notes, *notes]
+
+        def write() -> None:
+            for split, lines in predictions.items():
+                write_bytes(
+                    folder / f"predictions-{split}.jsonl", "".join(json.dumps(x) + "\n" for x in lines).encode()
+                )
+            write_results(folder, model, self.tokenizer, metrics)
+            remove(folder / CHECKPOINTS)
+
+        runtime.on_main(write)
+        return metrics
+
+
+def make_task(problem: Problem, model: Any, examples: Examples, config: FinetuneConfig, lr: float, seed: int) -> Task:
+    schedule, pick = config.train, examples.picker()
+    steps_an_epoch = math.ceil(len(examples) / schedule.batch_size)
+    grammar_lr = 5 * lr if schedule.grammar_lr is None else schedule.grammar_lr
+
+    @lru_cache(maxsize=1)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch]).permutation(len(examples))
+
+    def batch(step: int) -> Plan:
+        epoch, number = divmod(step, steps_an_epoch)
+        chosen = order(epoch)[number * schedule.batch_size :][: schedule.batch_size]
+        return Plan(examples.lengths[chosen], lambda numbers: pick(chosen[numbers]))
+
+    return Task(
+        model=model,
+        steps=math.ceil(schedule.epochs * steps_an_epoch),
+        seed=seed,
+        peak_rate=lambda name: grammar_lr if name.startswith(NEW_GRAMMAR_WEIGHTS) else lr,
+        batch=batch,
+        losses=problem.losses,
+        loss_names=(None, "loss") if examples.token_labels is None else ("loss", None),
+        validate=dict,
+        validate_every=steps_an_epoch,
+    )
+
+
+def _summarize(problem: Problem, runs: list[dict[str, Any]], out: Path) -> dict[str, Any]:
+    """Scores are means over the seeds, at the rate whose mean on the dev set is best."""
+    by_rate = {run["lr"]: [other for other in runs if other["lr"] == run["lr"]] for run in runs}
+    chosen = max(by_rate.values(), key=lambda group: sum(run[VALIDATION][problem.metric] for run in group))
+    best = max(chosen, key=lambda run: run[VALIDATION][problem.metric])
+    splits = problem.scored_splits
+
+    def over_seeds(statistic: Any) -> dict[str, dict[str, float]]:
+        return {s: {metric: float(statistic([run[s][metric] for run in chosen])) for metric in best[s]} for s in splits}
+
+    summary = {
+        **over_seeds(np.mean),
+        "spread": over_seeds(partial(np.std, ddof=1)) if len(chosen) > 1 else None,
+        "majority_baseline": {split: problem.scores(split, problem.majority(split)) for split in splits},
+        "metric": problem.metric,
+        "lr": best["lr"],
+        "best_run": best["folder"],
+        "details": best["details"],
+        "notes": best["notes"],
+        "warnings": [
+            f"The model of seed {run['seed']} {details['warning']}."
+            for run in chosen
+            for details in run["details"].values()
+            if "warning" in details
+        ],
+        "runs": [{key: run[key] for key in ("folder", "lr", "seed", *splits)} for run in runs],
+    }
+    source = out / best["folder"]
+    remove(out / FINAL)
+    with atomic(out / FINAL) as final:
+        shutil.copytree(source / FINAL, final)
+    for file in (*source.glob("predictions-*.jsonl"), source / LOG, source / PLOT):
+        write_bytes(out / file.name, file.read_bytes())
+    for split, details in best["details"].items():
+        if "confusion" in details:
+            write_bytes(out / f"confusion-{split}.png", confusion_picture(**details["confusion"]))
+    write_json(out / METRICS, summary)
+    return summary

@@ -1,0 +1,67 @@
+"""The model and tokenizer that a fine-tuning job starts from, with the grammar that its settings ask for."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from set_lm.support.errors import UserError
+from set_lm.support.files import digest_of
+from set_lm.support.models import load_set_tokenizer, load_tokenizer
+from set_lm.training.loading import load_config, load_model
+
+from .config import FinetuneConfig
+from .problem import Problem
+
+NEW_GRAMMAR_WEIGHTS = "bert.grammar_"
+
+
+def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
+    if config.grammar is None:
+        return {}
+    if config.grammar == "none":
+        return {"grammar": "none", "grammar_table": "none"}
+    wanted = {"grammar_table": config.grammar, "grammar_fusion": config.fusion, "grammar_at": config.at}
+    base = load_config(config.model)
+    if base.grammar_table != "none" and any(getattr(base, name) != value for name, value in wanted.items()):
+        raise UserError(f"{config.model} has another grammar table already. Leave --grammar out to keep that one.")
+    return wanted
+
+
+def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
+    shape = load_config(config.model)
+    shape.update(_grammar_settings(config))
+    if config.max_length > shape.max_position_embeddings:
+        raise UserError(f"{config.model} takes {shape.max_position_embeddings} tokens. Pass that as --max_length.")
+    if not (shape.uses_grammar or problem.needs_words):
+        tokenizer = load_tokenizer(config.model, with_tags=False)
+    else:
+        options: dict[str, Any] = {"dependencies": shape.grammar_table == "dep"}
+        if "pos" not in (shape.grammar, shape.grammar_table):
+            options["tagger"] = "nltk"
+        elif config.tagger:
+            options["tagger"] = config.tagger
+        tokenizer = load_set_tokenizer(config.model, need_tag_rows=shape.grammar != "none", **options)
+        if tokenizer.spacy_model:
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+            tokenizer.spacy.cache_folder = cache / "set-lm" / "spacy"
+    tokenizer.model_max_length = config.max_length  # prediction then cuts texts where training did
+    return tokenizer
+
+
+def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, seed: int) -> Any:
+    settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
+    settings |= {"classifier_dropout": None, "mask_token_id": tokenizer.mask_token_id}
+    settings |= _grammar_settings(config) | problem.model_settings
+    torch.manual_seed(seed)
+    model, new_weights = load_model(problem.head, config.model, **settings)
+    # Drawn apart from loading, so that every variant gets the same head for a seed, and never an earlier task's.
+    generator = torch.Generator()
+    for name, parameter in model.named_parameters():
+        is_head = not name.startswith("bert.") or (name in new_weights and "pooler" in name)
+        is_random_table = config.grammar_init == "random" and name in new_weights
+        if is_head or is_random_table:
+            generator.manual_seed(int(digest_of([seed, name]), 16))
+            parameter.detach().normal_(0, model.config.initializer_range * (parameter.dim() > 1), generator=generator)
+    return model
