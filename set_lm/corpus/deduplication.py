@@ -26,7 +26,7 @@ def _add(table: np.ndarray, digests: np.ndarray) -> np.ndarray:
         a, b, c = digests[i, 0], digests[i, 1], max(digests[i, 2], np.uint32(1))  # zero marks a free slot
         slot = (np.int64(a) << 31 | np.int64(b) >> 1) % len(table)
         while table[slot, 2] and not (table[slot, 0] == a and table[slot, 1] == b and table[slot, 2] == c):
-            slot = slot + 1 if slot + 1 < len(table) else 0
+            slot = (slot + 1) * (slot + 1 < len(table))
         is_new[i] = table[slot, 2] == 0
         table[slot, 0], table[slot, 1], table[slot, 2] = a, b, c
     return is_new

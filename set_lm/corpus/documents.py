@@ -71,7 +71,8 @@ def read_records(rows: Iterable[tuple[int, Any]], name: object, layout: Layout |
 
 
 def _read_wikiextractor(lines: Iterable[str], path: Path) -> Iterator[Passage]:
-    opened_at, body, size = 0, [], 0
+    body: list[str] = []
+    opened_at = size = 0
     for number, line in enumerate(lines, start=1):
         if line.startswith("<doc") and _DOC_OPENING.fullmatch(line.rstrip()):
             if opened_at:

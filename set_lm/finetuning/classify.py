@@ -110,7 +110,8 @@ def _stratified(rows: list[_Row], share: float) -> tuple[list[_Row], list[_Row]]
     by_class = defaultdict(list)
     for text, label in {key(row): row.label.casefold() for row in rows}.items():
         by_class[label].append(text)
-    generator, held_out = np.random.default_rng(0), set()
+    generator = np.random.default_rng(0)
+    held_out: set[str] = set()
     for _, texts in sorted(by_class.items()):
         count = min(max(round(share * len(texts)), 1), len(texts) - 1)
         held_out.update(texts[i] for i in generator.permutation(len(texts))[:count])

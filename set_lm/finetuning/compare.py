@@ -38,8 +38,8 @@ def compare(config: CompareConfig) -> dict[str, Any]:
     configs = {
         name: _variant(config, name, out) for name in dict.fromkeys([BASELINE, *(config.variants or ZHANG_VARIANTS)])
     }
-    for variant in configs.values():
-        runtime.on_main(lambda variant=variant: bool(starting_tokenizer(variant, problem)))  # fail before any training
+    # A variant that cannot run is reported before any trains.
+    runtime.on_main(lambda: [bool(starting_tokenizer(variant, problem)) for variant in configs.values()])
     identity = {"job": "compare", "data": f"the examples {problem.fingerprint}", "variants": list(configs)}
     with claimed(out, identity, config, runtime, may_grow=("variants",)):
         summaries = {name: sweep(problem, variant, runtime, name, out) for name, variant in configs.items()}

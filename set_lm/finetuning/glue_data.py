@@ -32,7 +32,8 @@ _COLA_HEADER = ["source", "label", "mark", "sentence"]  # its labelled files hav
 
 
 def read_glue(name: str, data: str | None, classifier_size: int | None) -> Classification:
-    task, splits, notes = TASKS[name], {}, []
+    task, splits = TASKS[name], {}
+    notes: list[str] = []
     folder = None if data is None else _task_folder(Path(data).expanduser(), task)
     for split, (file, hub_split) in (_MNLI_SPLITS if name == "mnli" else _SPLITS).items():
         is_labelled = not split.startswith(TEST)
@@ -65,7 +66,7 @@ def _hub_rows(config: str, split: str, task: GlueTask) -> Iterator[tuple[int, li
 def _tsv_rows(path: Path, task: GlueTask, is_labelled: bool) -> Iterator[tuple[int, list[Any] | None]]:
     """The texts and the label of each line, or None where fields are missing. Quotes are ordinary text here."""
     columns = [Column("its GLUE name", (name,)) for name in task.tsv_columns[: None if is_labelled else -1]]
-    places: list[Any] = []
+    places: list[int] = []
     with open_text(path, "utf-8", advice="Save it as UTF-8.") as file:
         for number, line in enumerate(checked_lines(file, path), start=1):
             if line.isspace():
@@ -74,7 +75,7 @@ def _tsv_rows(path: Path, task: GlueTask, is_labelled: bool) -> Iterator[tuple[i
             if not places:
                 has_header = task.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
                 header = cells if has_header else _COLA_HEADER
-                places = find_columns(header, columns, path)
+                places = [place for place in find_columns(header, columns, path) if place is not None]
                 if has_header:
                     continue
             is_whole = max(places) < len(cells)

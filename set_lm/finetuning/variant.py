@@ -22,7 +22,7 @@ def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
         return {}
     if config.grammar == "none":
         return {"grammar": "none", "grammar_table": "none"}
-    wanted = {"grammar_table": config.grammar, "grammar_fusion": config.fusion, "grammar_at": config.at}
+    wanted: dict[str, str] = {"grammar_table": config.grammar, "grammar_fusion": config.fusion, "grammar_at": config.at}
     base = load_config(config.model)
     if base.grammar_table != "none" and any(getattr(base, name) != value for name, value in wanted.items()):
         raise UserError(f"{config.model} has another grammar table already. Leave --grammar out to keep that one.")

@@ -26,7 +26,7 @@ class GrammarProjection(Linear):
 class SetPreTrainedModel(PreTrainedModel):
     config_class = SetConfig
     base_model_prefix = "bert"
-    _keys_to_ignore_on_load_unexpected = (r"embeddings\.position_ids",)
+    _keys_to_ignore_on_load_unexpected: tuple[str, ...] = (r"embeddings\.position_ids",)
 
     def _init_weights(self, module: nn.Module) -> None:
         """New grammar weights start so that the model computes exactly what it did without them."""
@@ -55,7 +55,9 @@ class SetModel(SetPreTrainedModel):
         super().__init__(config)
         width, has_table = config.hidden_size, config.grammar_table != "none"
         self.embeddings = Embeddings(config)
-        self.encoder = nn.ModuleDict({"layer": nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))})
+        self.encoder: Any = nn.ModuleDict(
+            {"layer": nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))}
+        )
         self.pooler = nn.ModuleDict({"dense": Linear(width, width)}) if add_pooling_layer else None
         self.grammar_table = GrammarTable(config.grammar_table_size, width) if has_table else None
         is_projected = has_table and config.grammar_fusion == "concat"

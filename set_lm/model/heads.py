@@ -66,7 +66,7 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
     def __init__(self, config: SetConfig, predicts_next_sentence: bool) -> None:
         super().__init__(config)
         self.bert = SetModel(config, add_pooling_layer=predicts_next_sentence)
-        self.cls = nn.ModuleDict({"predictions": VocabularyHead(config)})
+        self.cls: Any = nn.ModuleDict({"predictions": VocabularyHead(config)})
         if predicts_next_sentence:
             self.cls["seq_relationship"] = Linear(config.hidden_size, 2)
         self.post_init()

@@ -8,8 +8,7 @@ from .kernels import runs_on_cpu_kernels
 
 # MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
 _CONVOLUTION_IS_FASTER = (
-    "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 _CONVOLUTION_MIN_TOKENS = 128
 

@@ -142,7 +142,7 @@ def write_csv(answers: Iterable[Answer], file: TextIO) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     for number, answer in enumerate(answers):
-        row = {name: answer[name] for name in ("text", "text_pair", "label", "score") if name in answer}
+        row: Answer = {name: answer[name] for name in ("text", "text_pair", "label", "score") if name in answer}
         row |= {} if "label" in answer else {"prediction": _summary(answer)}
         row["truncated"] = int(answer.get("truncated", False))
         if number == 0:

@@ -17,9 +17,10 @@ class ModelConfig:
         width: The size of the hidden vectors. The feed-forward layers are four times as wide.
         dropout: In the hidden and the attention layers.
         grammar: none trains the same model without tags.
-        embeddings_from: The BERT checkpoint whose token embeddings to start from, by PCA if it is wider. `corpus`
-            is the one that gave the corpus its vocabulary, and null a random start.
-        unigram_bias: Start the output bias at the tokens' log frequencies.
+        embeddings_from: The BERT checkpoint whose embeddings to start from, by PCA if it is wider. `corpus` is the
+            one that gave the corpus its vocabulary, and null a random start.
+        start: paper takes only BERT's token embeddings. tuned also takes its position embeddings, starts attention
+            on similar tokens, and starts the output bias at the tokens' log frequencies.
         continue_from: A BERT checkpoint or SET model to go on pretraining. It sets the shape and all weights.
     """
 
@@ -29,7 +30,7 @@ class ModelConfig:
     dropout: float = 0.0
     grammar: Literal["pos", "none"] = "pos"
     embeddings_from: str | None = "corpus"
-    unigram_bias: bool = True
+    start: Literal["paper", "tuned"] = "tuned"
     continue_from: str | None = None
 
     def __post_init__(self) -> None:

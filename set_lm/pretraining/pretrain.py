@@ -80,8 +80,8 @@ def make_task(
 def _estimate(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
     """From real steps: at least three, and more until ten seconds have passed. The first ones compile."""
     runtime.say(f"Timing a few steps on {runtime}")
-    stepper, seconds, tokens = Stepper(task, runtime), [], []
-    has_had_enough = False
+    seconds: list[float] = []
+    stepper, tokens, has_had_enough = Stepper(task, runtime), [], False
     while len(seconds) < 3 or not has_had_enough:
         started = time.monotonic()
         _, totals, count = stepper.step(len(seconds) % task.steps, (sum(seconds[2:]) > 10 or len(seconds) >= 30,))

@@ -1,11 +1,13 @@
 """Random numbers without state: each is a function of a key and a counter, so any batch can be made at any time."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 
 @njit(cache=True, inline="always")
-def mix(key: int, counter: int) -> int:
+def mix(key: Any, counter: Any) -> Any:
     """63 random bits, by SplitMix64's finalizer."""
     bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

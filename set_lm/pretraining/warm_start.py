@@ -1,12 +1,14 @@
 """The model as it is before the first step."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from set_lm.corpus.shards import Corpus
 from set_lm.model.config import SetConfig
-from set_lm.model.encoder import SetModel
+from set_lm.model.encoder import Embeddings, SetModel
 from set_lm.model.heads import SetForPreTraining
 from set_lm.support.errors import UserError
 from set_lm.support.models import load_tokenizer
@@ -15,6 +17,10 @@ from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.loading import load_config, load_model
 
 from .config import ModelConfig
+
+_TAG_ROWS = list(TAG_TOKENS)
+# The tuned start's standard deviations. Token vectors have about this length at any width, which suits the tied head.
+_TOKEN_LENGTH, _POSITION_SHARE, _QUERY_LENGTH = 2.0, 0.7, 0.6
 
 
 def project(embeddings: Tensor, width: int) -> Tensor:
@@ -28,55 +34,65 @@ def project(embeddings: Tensor, width: int) -> Tensor:
     return projected * embeddings.std() / projected.std()
 
 
+@torch.no_grad()
+def starting_model(
+    config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer, sample: np.ndarray, is_resuming: bool
+) -> SetForPreTraining:
+    """`sample` holds training tokens, for their frequencies. A resumed run needs only the shape."""
+    settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
+    settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
+    if config.continue_from:
+        _require_vocabulary(config.continue_from, tokenizer, corpus)
+        model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings, grammar_table="none")
+        if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
+            model.get_input_embeddings().weight[_TAG_ROWS] = 0
+        has_new_head = any(name.startswith("cls.predictions.transform") for name in new_weights)
+    else:
+        settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
+        settings |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}
+        model, has_new_head = SetForPreTraining(SetConfig(**settings, pad_token_id=tokenizer.pad_token_id)), True
+        if config.embeddings_from and not is_resuming:
+            _start_from_embeddings(model.bert, _pretrained_embeddings(config, corpus, tokenizer), config.start)
+    if config.start == "tuned" and has_new_head:
+        counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
+        model.cls.predictions.bias.copy_((counts / counts.sum()).log())
+    return model
+
+
+def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str) -> None:
+    tokens, positions = encoder.embeddings.word_embeddings.weight, encoder.embeddings.position_embeddings.weight
+    width, random_tags = tokens.shape[1], tokens[_TAG_ROWS]  # BERT's unused rows are all but identical
+    tokens.copy_(project(source.word_embeddings.weight[: len(tokens)], width))
+    tokens[_TAG_ROWS] = random_tags
+    if start == "paper":
+        return
+    tokens *= _TOKEN_LENGTH / width**0.5 / tokens.std()
+    # Turned at random, so that the leading components of positions and of tokens do not share their axes.
+    theirs = source.position_embeddings.weight[: len(positions)]
+    turned = project(theirs - theirs.mean(0), width) @ torch.linalg.qr(torch.randn(width, width)).Q
+    positions[: len(turned)] = turned * _POSITION_SHARE * tokens.std() / turned.std()
+    # Equal queries and keys attend to similar vectors, and neighbouring positions are similar.
+    for layer in encoder.encoder["layer"]:
+        attention = layer.attention["self"]
+        attention.key.weight.copy_(attention.query.weight.normal_(0, _QUERY_LENGTH / width**0.5))
+
+
 def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> None:
-    theirs = load_tokenizer(name, with_tags=False)
-    if theirs.get_vocab() != tokenizer.get_vocab():
+    if load_tokenizer(name, with_tags=False).get_vocab() != tokenizer.get_vocab():
         raise UserError(
             f"The shards in {corpus.folder} come from another tokenizer ({corpus.manifest['tokenizer']['name']}) "
             f"than that of {name}. Prepare the corpus with --tokenizer {name}."
         )
 
 
-@torch.no_grad()
-def starting_model(
-    config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer, sample: np.ndarray, is_resuming: bool
-) -> SetForPreTraining:
-    """`sample` holds training tokens, for their frequencies. A resumed run needs only the shape."""
-    settings = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
-    settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
-    tag_rows = list(TAG_TOKENS)
-    if config.continue_from:
-        _require_vocabulary(config.continue_from, tokenizer, corpus)
-        had_grammar = load_config(config.continue_from).grammar != "none"
-        model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings)
-        if not had_grammar:  # so that the encoder starts by computing what it did
-            model.get_input_embeddings().weight[tag_rows] = 0
-        has_new_head = any(name.startswith("cls.predictions.transform") for name in new_weights)
-    else:
-        shape = {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
-        shape |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}
-        model = SetForPreTraining(SetConfig(**shape, **settings, pad_token_id=tokenizer.pad_token_id))
-        has_new_head = True
-        if config.embeddings_from and not is_resuming:
-            weight = model.get_input_embeddings().weight
-            random_tags = weight[tag_rows]  # BERT's unused rows are all but identical
-            weight.copy_(_pretrained_embeddings(config, corpus, tokenizer))
-            weight[tag_rows] = random_tags
-    if config.unigram_bias and has_new_head:
-        counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
-        model.cls.predictions.bias.copy_((counts / counts.sum()).log())
-    return model
-
-
-def _pretrained_embeddings(config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> Tensor:
-    name = corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from
+def _pretrained_embeddings(config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> Embeddings:
+    name = str(corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from)
     advice = "Name another checkpoint with --model.embeddings_from, or pass null for a random start."
     try:
-        source, _ = load_model(SetModel, name)
+        source, _ = load_model(SetModel, name, num_hidden_layers=0)
     except UserError as error:
         raise UserError(f"The model starts from the embeddings of {name}. {error} {advice}") from error
     _require_vocabulary(name, tokenizer, corpus)
-    embeddings = source.get_input_embeddings().weight[: len(tokenizer)]
-    if embeddings.shape[1] < config.width:
+    if source.config.hidden_size < config.width:
         raise UserError(f"{name} is narrower than --model.width {config.width}. {advice}")
-    return project(embeddings, config.width)
+    return source.embeddings

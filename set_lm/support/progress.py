@@ -22,7 +22,7 @@ def duration(seconds: float) -> str:
 class Meter:
     """Progress towards `total`, if that is known. The time left is judged by the work done since the meter started."""
 
-    def __init__(self, label: str, total: float | None, done: float = 0, shown: bool = True) -> None:
+    def __init__(self, label: str, total: float | None, done: int = 0, shown: bool = True) -> None:
         self._label, self._total, self._first, self._shown = label, total, done, shown
         self.started = self._last_line = time.monotonic()
         self._pause = _SECONDS_BETWEEN_LINES[0]

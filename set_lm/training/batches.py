@@ -90,7 +90,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
 
     def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
-        padded = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
+        padded: np.ndarray = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
         padded[: len(values)] = values
         on_host = torch.from_numpy(padded)
         return on_host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else on_host.to(device)

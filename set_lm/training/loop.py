@@ -73,7 +73,7 @@ class _Run:
         self._validate_every = config.validate_every or task.validate_every
         self._checkpoints = Checkpoints(folder, config.keep_checkpoints)
         checkpoint = runtime.on_main(self._checkpoints.newest)
-        state = {"step": 0, "tokens": 0, "window": [0.0] * 4} if checkpoint is None else checkpoint.state
+        state: dict[str, Any] = checkpoint.state if checkpoint else {"step": 0, "tokens": 0, "window": [0.0] * 4}
         if checkpoint is not None:
             runtime.say(f"Resuming from step {state['step']:,}")
             task.model.load_state_dict(checkpoint.weights(), strict=False)  # tied weights are stored once

@@ -132,7 +132,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def moments(self) -> dict[str, Tensor]:
         """The state by parameter name, in a form that does not depend on the number of processes."""
-        moments = {}
+        moments: dict[str, Tensor] = {}
         for group in self.param_groups:
             for key in _STATE[group["rule"]]:
                 moments |= self._named(group, self._state(group, key), f".{key}")

@@ -145,7 +145,7 @@ def _read_records(
                 raise UserError(f"{where}: its tags must be a list, and each frame an object with predicate and tags.")
             tags = frame["tags"].split() if isinstance(frame["tags"], str) else frame["tags"]
             if tag_names:
-                tags = [tag_names[tag] if tag in range(len(tag_names)) else tag for tag in tags]
+                tags = [tag_names[tag] if isinstance(tag, int) and 0 <= tag < len(tag_names) else tag for tag in tags]
             places = frame.get("predicate")
             places = [] if places in (None, "") else places if isinstance(places, list) else [places]
             numbers = tuple(int(place) if isinstance(place, str) and place.isdecimal() else place for place in places)
@@ -177,7 +177,7 @@ def _read_hub(name: str, config: BioConfig) -> dict[str, list[Sentence]]:
             records = list(stream_rows(stream, name))
             header = list(records[0]) if records else []
             keys = [None if place is None else header[place] for place in find_columns(header, _columns(config), name)]
-            rows = enumerate(([record.get(key) for key in keys] for record in records), start=1)
+            rows = enumerate(([key and record[key] for key in keys] for record in records), start=1)
             sentences = _read_records(rows, f"{name} {hub_split}", _tag_names(stream.features, config, name))
             splits.setdefault(split, []).extend(sentences)
     return splits

@@ -1,0 +1,180 @@
+import sys
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as sklearn
+
+from set_lm.finetuning.glue_data import read_glue
+from set_lm.finetuning.glue_metric import Glue
+from set_lm.finetuning.metrics import score
+from set_lm.support.errors import UserError
+from tests import made_up
+from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
+from tests.helpers import ROOT, json_lines, launcher, read_json, run
+from tests.training.test_distributed import ON_CPU
+
+ORACLES = {
+    "accuracy": sklearn.accuracy_score,
+    "f1": sklearn.f1_score,
+    "macro_f1": lambda *values: sklearn.f1_score(*values, average="macro"),
+    "matthews_correlation": sklearn.matthews_corrcoef,
+    "pearson": lambda *values: stats.pearsonr(*values)[0],
+    "spearmanr": lambda *values: stats.spearmanr(*values)[0],
+}
+ROWS = [(text, int(label == "praise")) for text, label in made_up.reviews(333)]
+SPLITS = {"train": ROWS[:300], "dev": ROWS[300:], "test": ROWS[:7]}
+QUICK = ["--train.epochs", 1, "--train.precision", "fp32"]
+
+
+@pytest.mark.parametrize("metric", ORACLES)
+def test_metrics_equal_scikit_learns_and_scipys_also_when_resampled(metric):
+    generator = np.random.default_rng(0)
+    gold, predicted = generator.integers(2 if metric == "f1" else 4, size=(2, 200))
+    weights = generator.integers(3, size=200)
+    assert score(metric, gold, predicted) == pytest.approx(ORACLES[metric](gold, predicted))
+    assert score(metric, gold, predicted, weights) == pytest.approx(
+        ORACLES[metric](gold.repeat(weights), predicted.repeat(weights))
+    )
+
+
+def test_evaluate_modules():
+    gold, predicted = [1, 0, 1, 1, 0], [1, 1, 1, 0, 0]
+    for task, names in {"MRPC": ("accuracy", "f1"), "sts-b": ("pearson", "spearmanr")}.items():
+        expected = {name: ORACLES[name](gold, predicted) for name in names}
+        assert Glue(task).compute(predictions=predicted, references=gold) == pytest.approx(expected)
+    assert Glue("cola").compute(predictions=[1] * 5, references=gold) == {"matthews_correlation": 0, "accuracy": 0.6}
+
+
+@pytest.fixture
+def glue(tmp_path):
+    """Made-up tasks with the quirks of GLUE's files."""
+    nli = ("contradiction", "entailment")
+    layouts = {
+        "CoLA": ("", lambda text, label: f"src\t{label}\t*\t{text}", "sentence"),
+        "SST-2": ("sentence\tlabel\n", lambda text, label: f"{text} \t{label}", "sentence"),
+        "MRPC": (
+            "\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\n",
+            lambda t, n: f'{n}\t1\t2\t"{t}\t{t}"',
+            "#1 String\t#2 String",
+        ),
+        "QQP": (
+            "id\tquestion1\tquestion2\tis_duplicate\n7\tcut short\n",
+            lambda t, n: f"1\t{t}\t{t}\t{n}",
+            "question1\tquestion2",
+        ),
+        "STS-B": ("sentence1\tsentence2\tscore\n", lambda t, n: f"{t}\t{t}\t{4.5 * n}", "sentence1\tsentence2"),
+        "MNLI": ("sentence1\tsentence2\tgold_label\n", lambda t, n: f"{t}\t{t}\t{nli[n]}", "sentence1\tsentence2"),
+    }
+    for task, (header, line, columns) in layouts.items():
+        (tmp_path / "glue" / task).mkdir(parents=True)
+        for split, rows in SPLITS.items():
+            text = header + "".join(line(*row) + "\n" for row in rows)
+            if split == "test":
+                text = f"index\t{columns}\n" + "".join(f"{i}\t{t}\t{t}\n" for i, (t, _) in enumerate(rows))
+            for suffix in ("_matched", "_mismatched") if task == "MNLI" and split != "train" else ("",):
+                (tmp_path / "glue" / task / f"{split}{suffix}.tsv").write_text(text)
+    return tmp_path / "glue"
+
+
+def test_the_quirks_of_glues_files(glue):
+    cola, mrpc, qqp = (read_glue(task, str(glue), None) for task in ("cola", "mrpc", "qqp"))
+    assert cola.splits["train"].texts == [(text,) for text, _ in SPLITS["train"]]
+    assert cola.splits["validation"].labels.tolist() == [label for _, label in SPLITS["dev"]]
+    assert cola.splits["test"].labels is None
+    assert mrpc.splits["train"].texts[0] == (f'"{ROWS[0][0]}', f'{ROWS[0][0]}"')
+    assert (
+        len(qqp.splits["train"].texts) == 300
+        and "skipped 1 rows with missing fields, the first on line 2" in qqp.notes[0]
+    )
+    assert read_glue("cola", str(glue / "CoLA"), None).fingerprint == cola.fingerprint
+    with pytest.raises(UserError, match="no folder SST-2"):
+        read_glue("sst2", str(glue / "CoLA"), None)
+
+
+def test_several_tasks_give_a_table_and_the_servers_files(cli, glue, pretrained, tmp_path):
+    out = tmp_path / "out"
+    shown = cli(
+        "finetune", "glue", "CoLA", "sts-b", "mnli", "--model", pretrained, "--data", glue, "--out", out, *QUICK
+    )
+    assert all(
+        word in shown for word in ("matthews_correlation", "spearmanr", "validation_mismatched", "majority baseline")
+    )
+    assert read_json(out / "metrics.json").keys() == {"cola", "stsb", "mnli"}
+    files = {
+        path.stem: [line.split("\t") for line in path.read_text().splitlines()] for path in out.glob("submission/*")
+    }
+    assert files.keys() == {"CoLA", "STS-B", "MNLI-m", "MNLI-mm"}
+    assert all(
+        rows[0] == ["index", "prediction"] and [row[0] for row in rows[1:]] == list("0123456")
+        for rows in files.values()
+    )
+    assert files["CoLA"][1][1] in "01" and files["MNLI-m"][1][1] in ("entailment", "contradiction")
+    assert 0 <= float(files["STS-B"][1][1]) <= 5
+
+
+def test_a_sweep_picks_the_best_rate_and_does_only_what_is_missing(cli, glue, bert, tmp_path):
+    out = tmp_path / "out"
+    command = ["finetune", "glue", "sst2", "--model", bert, "--data", glue, "--out", out, *QUICK, "--train.epochs", 8]
+    assert "predicts one class" in cli(*command, "--train.lr", 0)
+    first = (out / "runs/lr-0-seed-0/metrics.json").stat().st_mtime_ns
+    shown = cli(*command, "--train.lr", "0,3e-3", "--seeds", 2)
+    assert (out / "runs/lr-0-seed-0/metrics.json").stat().st_mtime_ns == first
+    metrics = read_json(out / "metrics.json")
+    scores = [run["validation"]["accuracy"] for run in metrics["runs"] if run["lr"] == 3e-3]
+    assert metrics["lr"] == 3e-3 and len(metrics["runs"]) == 4 and "±" in shown and "predicts one class" not in shown
+    assert metrics["validation"]["accuracy"] == pytest.approx(np.mean(scores)) and min(scores) > 0.9
+    commonest = round(np.mean([label for _, label in SPLITS["train"]]))
+    assert metrics["majority_baseline"]["validation"]["accuracy"] == np.mean(
+        [label == commonest for _, label in SPLITS["dev"]]
+    )
+    assert "train.lr was" in cli(*command, "--train.lr", 1e-5, fails=True)
+    assert "train.epochs was" in cli(*command, "--train.lr", "0,3e-3", "--seeds", 2, "--train.epochs", 2, fails=True)
+
+
+def test_two_processes_score_each_example_once_and_agree_with_one(cli, glue, pretrained, tmp_path):
+    # 300 examples in batches of 13 end with a batch of one, so one process has nothing of it.
+    arguments = [
+        "sst2",
+        "--model",
+        pretrained,
+        "--data",
+        glue,
+        *QUICK,
+        "--dropout",
+        0,
+        "--train.batch_size",
+        13,
+        "--seeds",
+        2,
+    ]
+    cli("finetune", "glue", *arguments, "--out", tmp_path / "one")
+    assert "on 2 cpu processes" in run(
+        *launcher(2), ROOT / "finetune/glue.py", *arguments, "--out", tmp_path / "two", env=ON_CPU
+    )
+    one, two = (
+        json_lines((tmp_path / name / "runs/lr-0.004-seed-1/predictions-validation.jsonl").read_text())
+        for name in ("one", "two")
+    )
+    assert [row["text"] for row in two] == [text for text, _ in SPLITS["dev"]]
+    assert [row["score"] for row in two] == pytest.approx([row["score"] for row in one], abs=1e-3)
+
+
+def test_the_hubs_copy_gives_the_same_run_as_the_files(cli, glue, bert, tmp_path):
+    files = {"README.md": b"---\nconfigs:\n- config_name: cola\n  data_files:\n"}
+    for split, rows in zip(("train", "validation", "test"), SPLITS.values(), strict=True):
+        files["README.md"] += f"  - split: {split}\n    path: cola/{split}-*\n".encode()
+        columns = {
+            "sentence": [text for text, _ in rows],
+            "label": [-1 if split == "test" else label for _, label in rows],
+        }
+        files[f"cola/{split}-0.parquet"] = parquet(columns)
+    files["README.md"] += b"---\n"
+    command = ["finetune", "glue", "cola", "--model", bert, "--config", "paper", *QUICK]
+    with fake_hub({"nyu-mll/glue": files}, tmp_path / "home") as hub:
+        run(sys.executable, "-c", IMPATIENT_SET_LM, *command, "--out", tmp_path / "hub", env=hub.env)
+    cli(*command, "--data", glue, "--out", tmp_path / "files")
+    metrics = read_json(tmp_path / "hub/metrics.json")
+    assert metrics == read_json(tmp_path / "files/metrics.json")
+    assert [run["lr"] for run in metrics["runs"]] == [2e-5, 3e-5, 4e-5]
+    assert read_json(tmp_path / "hub/final/config.json")["classifier_hidden_size"] == 768

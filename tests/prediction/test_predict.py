@@ -1,0 +1,95 @@
+import csv
+import subprocess
+
+import pytest
+import torch
+
+from set_lm import SetForMaskedLM, SetTokenizer
+from set_lm.cli.main import main
+from set_lm.prediction.predictor import Predictor
+from set_lm.prediction.stream import readable
+from tests import made_up
+from tests.helpers import SET_LM, json_lines, started, write_csv
+
+
+@pytest.fixture(scope="module")
+def pair_model(pretrained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    rows = [
+        ("sentence1", "sentence2", "label"),
+        *((text, "A dog.", f"={label}") for text, label in made_up.reviews(40)),
+    ]
+    options = [
+        "--model",
+        pretrained,
+        "--data",
+        write_csv(folder / "a.csv", rows),
+        "--out",
+        folder / "out",
+        "--max_length",
+        32,
+    ]
+    assert main(["finetune", "classify", *map(str, options)]) == 0
+    return folder / "out"
+
+
+def test_filled_masks_are_the_models_own(pretrained):
+    texts = ["The [MASK] found a [MASK] box.", "", "No mask.", "The dog found a good [MASK]."]
+    answers = Predictor(str(pretrained), top_k=3)(texts)
+    assert [len(answer["masks"]) for answer in answers] == [2, 0, 0, 1]
+    tokenizer, model = (kind.from_pretrained(pretrained / "final") for kind in (SetTokenizer, SetForMaskedLM))
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    scores, ids = model(**inputs).logits[inputs["input_ids"] == tokenizer.mask_token_id].softmax(1).topk(3)
+    offers = [offer for answer in answers for mask in answer["masks"] for offer in mask]
+    assert [offer["token"] for offer in offers] == tokenizer.convert_ids_to_tokens(ids.flatten())
+    torch.testing.assert_close(torch.tensor([offer["score"] for offer in offers]), scores.flatten())
+    assert Predictor(str(pretrained))(["No mask."]) == [{"text": "No mask.", "masks": []}]
+
+
+def test_one_answer_for_each_line_in_order(cli, pair_model, tmp_path):
+    lines = [f"{text}\tA dog." for text in made_up.sentences(1500)]
+    lines[3], lines[4] = "", "dog " * 99 + "\t[SEP]"
+    (tmp_path / "in.txt").write_text("\r\n".join(lines))
+    answers = json_lines(cli("predict", pair_model, tmp_path / "in.txt"))
+    assert [answer["text"] for answer in answers] == [line.partition("\t")[0] for line in lines]
+    assert [i for i, answer in enumerate(answers) if answer.get("truncated")] == [4]
+    (alone,) = Predictor(str(pair_model))([tuple(lines[999].split("\t"))])
+    assert answers[999] == pytest.approx(alone, abs=1e-5)
+    (tmp_path / "in.txt").write_text("one\ttwo\nonly one\n")
+    assert "line 2: this model takes two texts" in cli("predict", pair_model, tmp_path / "in.txt", fails=True)
+
+
+def test_a_line_is_answered_before_the_next_arrives(pretrained):
+    with started(*SET_LM, "predict", pretrained, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        for text in ("The [MASK] found it.", "A dog."):
+            print(text, file=process.stdin, flush=True)
+            assert json_lines(process.stdout.readline())[0]["text"] == text
+        process.stdin.close()
+        assert process.wait(60) == 0
+
+
+def test_csv_output_holds_no_formula_and_overwrites_nothing(cli, pair_model, tmp_path):
+    texts = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'plain, "quoted";=1']
+    table = write_csv(
+        tmp_path / "in.csv", [("text", "text_pair"), *((text, text) for text in texts)], quoting=csv.QUOTE_ALL
+    )
+    cli("predict", pair_model, table, "--out", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert (
+        [row["text"] for row in rows]
+        == [row["text_pair"] for row in rows]
+        == [*(f"'{text}" for text in texts[:-1]), texts[-1]]
+    )
+    assert all(row["label"].startswith("'=") for row in rows)
+    assert "exists already" in cli("predict", pair_model, table, "--out", tmp_path / "out.csv", fails=True)
+
+
+def test_terminal_forms():
+    spans = [{"label": "Actor", "start": 0, "end": 2}, {"label": "Action", "start": 3, "end": 11}]
+    assert readable({"text": "He sat down.", "spans": spans}) == "[Actor: He] [Action: sat down]."
+    assert readable({"text": "a\x1b[2J", "label": "good", "score": 0.5}) == "good  0.500  a [2J"
+
+
+def test_a_model_without_a_head_is_refused(cli, bert):
+    assert "no head to predict with" in cli("predict", bert, fails=True)

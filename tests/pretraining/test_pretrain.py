@@ -1,0 +1,126 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+import yaml
+from torch.nn.utils.rnn import pad_sequence
+
+from set_lm import SetForPreTraining, SetModel, SetTokenizer
+from set_lm.cli.parsing import parse
+from set_lm.corpus.shards import Corpus
+from set_lm.pretraining import objective
+from set_lm.pretraining.config import ModelConfig
+from set_lm.pretraining.masking import Masker
+from set_lm.pretraining.pairs import PairSampler
+from set_lm.pretraining.warm_start import project, starting_model
+from set_lm.training.batches import to_batch
+from tests import made_up
+from tests.helpers import TINY_PRETRAINING, json_lines, read_json, run
+
+
+def test_a_run_learns_and_leaves_what_it_should(pretrained):
+    log = json_lines((pretrained / "metrics.jsonl").read_text())
+    assert [line["step"] for line in log] == list(range(10, 151, 10))
+    assert log[-1]["mlm_loss"] < 0.6 * log[0]["mlm_loss"] and log[0]["tokens_per_s"] > 0
+    assert read_json(pretrained / "metrics.json")["validation"]["mlm_loss"] < 0.7 * log[0]["mlm_loss"]
+    assert yaml.safe_load((pretrained / "config.yaml").read_text())["train"]["steps"] == 150
+    assert (pretrained / "loss.png").exists()
+    model, report = SetForPreTraining.from_pretrained(pretrained / "final", output_loading_info=True)
+    assert not report["missing_keys"]
+    inputs = SetTokenizer.from_pretrained(pretrained / "final")("The dog found a good box[MASK]", return_tensors="pt")
+    assert model(**inputs).prediction_logits[0, -2].argmax() == made_up.vocabulary()["."]
+
+
+def test_the_fast_losses_and_scores_are_those_of_padded_examples(pretrained, corpus, tokenizer):
+    model, sampler = (
+        SetForPreTraining.from_pretrained(pretrained / "final"),
+        PairSampler(Corpus.open(corpus), "validation", 0, 256),
+    )
+    examples = Masker.of(sampler, tokenizer, 0.15).plan(sampler, 0, 64).build(np.arange(64))
+
+    def padded(values, filler=0):
+        return pad_sequence(torch.from_numpy(values).long().split(examples.lengths.tolist()), True, filler)
+
+    ids, labels, is_next = padded(examples.ids), padded(examples.token_labels, -100), torch.from_numpy(examples.labels)
+    output = model(ids, ids != 0, padded(examples.segments), grammar_ids=padded(examples.grammar))
+    logits, targets = output.prediction_logits[labels != -100], labels[labels != -100]
+    cross_entropy = torch.nn.functional.cross_entropy
+    expected = {
+        "mlm_loss": cross_entropy(logits, targets).item(),
+        "nsp_loss": cross_entropy(output.seq_relationship_logits, is_next).item(),
+        "mlm_accuracy": (logits.argmax(1) == targets).float().mean().item(),
+        "nsp_accuracy": (output.seq_relationship_logits.argmax(1) == is_next).float().mean().item(),
+    }
+    assert read_json(pretrained / "metrics.json")["validation"] == pytest.approx(expected, abs=1e-5)
+    optimized, logged = objective.losses(model, to_batch(examples, model.device, 512), smoothing=0.1)
+    assert logged.tolist() == pytest.approx([len(targets) * expected["mlm_loss"], 64 * expected["nsp_loss"]], rel=1e-5)
+    assert optimized[0].item() == pytest.approx(
+        cross_entropy(logits, targets, label_smoothing=0.1, reduction="sum").item(), rel=1e-5
+    )
+
+
+def test_projection_keeps_the_principal_components():
+    torch.manual_seed(0)
+    embeddings = torch.randn(300, 4) @ torch.randn(4, 20)
+    distances = [torch.pdist(points) for points in (embeddings, project(embeddings, 4))]
+    torch.testing.assert_close(*(values / values.mean() for values in distances), atol=1e-4, rtol=0)
+
+
+def test_the_papers_start_is_berts_embeddings(corpus, bert, tokenizer):
+    model = starting_model(ModelConfig(width=48, start="paper"), Corpus.open(corpus), tokenizer, np.arange(9), False)
+    theirs = transformers.BertModel.from_pretrained(bert).get_input_embeddings().weight
+    assert torch.equal(model.get_input_embeddings().weight[100:], theirs[100:])
+
+
+def test_going_on_from_bert_starts_with_berts_outputs(corpus, bert, tokenizer):
+    model = starting_model(ModelConfig(continue_from=str(bert)), Corpus.open(corpus), tokenizer, np.arange(9), False)
+    inputs = tokenizer("The dog found a box.", return_tensors="pt")
+    assert model.config.grammar == "pos"
+    torch.testing.assert_close(model.bert(**inputs)[0], SetModel.from_pretrained(bert)(**inputs)[0])
+
+
+def test_a_checkpoint_with_another_vocabulary_is_refused(cli, corpus, bert, tmp_path):
+    other = shutil.copytree(bert, tmp_path / "other")
+    vocabulary = made_up.vocabulary()
+    transformers.BertTokenizer(vocab=vocabulary | {"a": vocabulary["b"], "b": vocabulary["a"]}).save_pretrained(other)
+    for option in ("--model.continue_from", "--model.embeddings_from"):
+        message = cli(
+            "pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, option, other, fails=True
+        )
+        assert "come from another tokenizer" in message
+
+
+def test_the_paper_presets_carry_the_papers_recipe():
+    for name, width in (("paper-6m", 144), ("paper-66m", 768)):
+        config = parse(["pretrain", "--config", name, "--data", "d", "--out", "o"])[1]
+        model, train = config.model, config.train
+        assert (model.layers, model.heads, model.width, model.dropout, model.start) == (6, 6, width, 0.1, "paper")
+        assert (train.optimizer, train.betas, train.batch_size, train.steps) == ("adamw", (0.9, 0.998), 2048, 113_300)
+        assert (config.objective.label_smoothing, config.objective.mask_rate) == (0.1, 0.15)
+
+
+def test_a_dry_run_estimates_and_writes_nothing(cli, corpus, tmp_path):
+    shown = cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, "--dry-run")
+    assert all(word in shown for word in ("parameters", "tokens", "GiB", "estimated time"))
+    assert not (tmp_path / "run").exists()
+
+
+def test_training_on_shards_imports_neither_nltk_nor_datasets(corpus, tmp_path):
+    code = "import sys, set_lm.cli.main as m; sys.exit(m.main() or sorted({'nltk', 'datasets'} & {*sys.modules}) or 0)"
+    run(
+        sys.executable,
+        "-c",
+        code,
+        "pretrain",
+        "--data",
+        corpus,
+        "--out",
+        tmp_path / "run",
+        *TINY_PRETRAINING,
+        "--train.steps",
+        2,
+    )
+    assert (tmp_path / "run" / "final").is_dir()

@@ -1,0 +1,89 @@
+"""Tables as people save them give the clean file's rows, or a message that names the cause."""
+
+import csv
+import io
+import json
+
+import openpyxl
+import pytest
+
+from set_lm.support.errors import UserError
+from set_lm.support.tables import Column, read_table
+from tests.fake_hub import parquet
+
+COLUMNS = [Column("--text_column", ("text", "sentence", "claim")), Column("--label_column", ("label",))]
+ROWS = [["NA", "a"], ["null", "b"], ["007", "1"], ['He said "no", twice; ok', "a"], ["two\nlines", "b"], ["Café", "a"]]
+TABLE = [["text", "label"], *ROWS]
+
+
+def delimited(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(*sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+def read(tmp_path, name, data, **options):
+    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return [list(cells) for _, cells in read_table(tmp_path / name, COLUMNS, **options)]
+
+
+VARIANTS = {
+    "clean.csv": delimited(TABLE, lineterminator="\n"),
+    "bom-crlf.CSV": "\ufeff" + delimited(TABLE),
+    "semicolons.csv": "sep=;\n" + delimited(TABLE, delimiter=";"),
+    "tabs.csv": delimited(TABLE, delimiter="\t"),
+    "quoted.tsv": delimited(TABLE, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "title.csv": delimited([["Claims, 2026", ""], [], *TABLE]),
+    "gaps.csv": delimited([TABLE[0], ["", ""], *ROWS[:2], [], [" "], TABLE[0], *ROWS[2:], []]),
+    "header.csv": delimited([["", " LABEL", "Sentence "], *([i, label, text] for i, (text, label) in enumerate(ROWS))]),
+    "trailing.csv": delimited([TABLE[0], *([*row, ""] for row in ROWS)]),
+    "a.jsonl": "\n\n".join(json.dumps({"Label": label, "text": text}) for text, label in ROWS),
+    "a.parquet": parquet(dict(zip(TABLE[0], zip(*ROWS, strict=True), strict=True))),
+    "a.xlsx": workbook([["Notes"]], [["Claims"], [], *([None, *row] for row in TABLE)]),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_give_the_same_rows(tmp_path, name):
+    assert read(tmp_path, name, VARIANTS[name]) == ROWS
+
+
+@pytest.mark.parametrize("second", ['b, he said"', 'b" he said'])
+def test_bare_quotes_in_a_tsv_are_text(tmp_path, second):
+    assert read(tmp_path, "a.tsv", f'text\tlabel\n"a\t1\n{second}\t0\n') == [['"a', "1"], [second, "0"]]
+
+
+def test_another_encoding_is_named(tmp_path):
+    data = delimited(TABLE).encode("cp1252")
+    with pytest.raises(UserError, match=r"a\.csv, line 8, is not utf-8.*--encoding"):
+        read(tmp_path, "a.csv", data)
+    assert read(tmp_path, "a.csv", data, encoding="cp1252") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.csv", "text,label\nfine,a\none, two,b\n", "line 3, has 3 cells and the header has 2"),
+        ("a.csv", 'text,label\n"open,a\nnext,b\n', "line 2: a quoted cell is not closed"),
+        ("a.csv", "body;label\nx;a\n", "no column called 'text'.*holds 'body', 'label'.*--text_column"),
+        ("a.csv", "sentence,claim,label\nx,y,a\n", "columns 'sentence' and 'claim'. Choose one"),
+        ("a.jsonl", '[{"text": "x"}]', "line 1, holds a list"),
+        ("a.xlsx", workbook(TABLE, TABLE), "several sheets"),
+        ("a.xlsx", b"text,label", "as a workbook"),
+        ("a.xls", b"", "Save it as"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ambiguous_files_name_the_cause(tmp_path, name, data, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, name, data)

@@ -1,0 +1,81 @@
+"""The CUDA path. The first test traces it without a GPU; `pytest -m gpu` runs the others."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from set_lm import SetConfig, SetForPreTraining
+from set_lm.cli.parsing import parse
+from set_lm.corpus.shards import Corpus
+from set_lm.pretraining import objective
+from set_lm.pretraining.masking import Masker
+from set_lm.pretraining.pairs import PairSampler
+from set_lm.pretraining.pretrain import make_task
+from set_lm.training.batches import to_batch
+from set_lm.training.runtime import Runtime
+from set_lm.training.step import Stepper
+from tests.helpers import SET_LM, TINY_PRETRAINING, read_json, run, weights
+
+
+def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenizer):
+    """A graph break would be a host sync on a GPU, and would keep the step out of a CUDA graph."""
+    sampler = PairSampler(Corpus.open(corpus), "train", 0, 128)
+    batch = to_batch(
+        Masker.of(sampler, tokenizer, 0.15).plan(sampler, 0, 9).build(np.arange(9)), torch.device("cpu"), 128
+    )
+    model = SetForPreTraining(SetConfig(vocab_size=len(tokenizer), hidden_size=24, num_hidden_layers=2)).eval()
+    compiled = torch.compile(objective.losses, fullgraph=True, backend="aot_eager")
+    gradients = [
+        torch.autograd.grad(losses(model, batch, 0.1)[0].sum(), list(model.parameters()))
+        for losses in (compiled, objective.losses)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [["bf16"], ["fp16"], ["bf16", "--train.tokens_per_device", "128"], ["fp32"]])
+def test_a_gpu_reaches_the_cpus_loss(corpus, tmp_path, options):
+    command = [*SET_LM, "pretrain", "--data", corpus, *TINY_PRETRAINING, "--train.steps", 60]
+    run(*command, "--out", tmp_path / "cpu", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "cuda" in run(*command, "--out", tmp_path / "gpu", "--train.precision", *options)
+    cpu, gpu = (read_json(tmp_path / name / "metrics.json")["validation"]["mlm_loss"] for name in ("cpu", "gpu"))
+    assert gpu == pytest.approx(cpu, abs=0.05)
+
+
+@pytest.mark.gpu
+def test_a_step_never_waits_for_the_gpu(corpus, tokenizer):
+    config = parse(
+        ["pretrain", "--data", str(corpus), "--out", "unused", *TINY_PRETRAINING, "--train.precision", "bf16"]
+    )[1]
+    runtime = Runtime(config.train)
+    stepper = Stepper(make_task(config, Corpus.open(corpus), tokenizer, runtime), runtime)
+    for _ in range(4):
+        stepper.step(0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        sums = stepper.step(0)[0]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sums.isfinite().all()
+
+
+@pytest.mark.gpu
+def test_a_deterministic_run_resumes_to_the_same_bits(corpus, tmp_path):
+    command = [
+        *SET_LM,
+        "pretrain",
+        "--data",
+        corpus,
+        *TINY_PRETRAINING,
+        "--train.precision",
+        "bf16",
+        "--train.steps",
+        20,
+    ]
+    command += ["--train.deterministic", "--train.save_every", 12, "--model.dropout", 0.1]
+    run(*command, "--out", tmp_path / "calm")
+    shutil.copytree(tmp_path / "calm", tmp_path / "resumed", ignore=shutil.ignore_patterns("final", "metrics.json"))
+    run(*command, "--out", tmp_path / "resumed")
+    torch.testing.assert_close(weights(tmp_path / "resumed"), weights(tmp_path / "calm"), atol=0, rtol=0)
