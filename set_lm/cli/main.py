@@ -10,6 +10,12 @@ from set_lm.support.errors import Stopped, UserError
 from .parsing import UsageError, parse
 
 
+def _finished_together(exit_code: int) -> int:
+    if runtime := sys.modules.get("set_lm.training.runtime"):
+        runtime.leave_process_group()
+    return exit_code
+
+
 def main(arguments: list[str] | None = None) -> int:
     is_first_process = os.environ.get("RANK", "0") == "0"
     try:
@@ -19,11 +25,11 @@ def main(arguments: list[str] | None = None) -> int:
         if command.show and is_first_process:
             getattr(import_module("set_lm.cli.printing"), command.show)(config, result)
         sys.stdout.flush()
-        return 0
+        return _finished_together(0)
     except Stopped as stop:
         if is_first_process:
             print(stop, file=sys.stderr)
-        return stop.exit_code
+        return _finished_together(stop.exit_code)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, PartialState
+from accelerate import Accelerator, DistributedType, PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor, nn
 
@@ -49,6 +49,13 @@ def _precision(asked: str) -> str:
     return "bf16" if _has_bf16() else "fp16" if on_gpu else "fp32"
 
 
+def leave_process_group() -> None:
+    """After a job that all processes finished: gloo's threads can abort a process that just exits."""
+    if torch.distributed.is_initialized():
+        PartialState().wait_for_everyone()
+        torch.distributed.destroy_process_group()
+
+
 class Runtime:
     def __init__(self, config: TrainConfig) -> None:
         self.config, self.precision = config, _precision(config.precision)
@@ -63,10 +70,7 @@ class Runtime:
         keep_freed_memory()
         if not torch.cuda.is_available():
             PartialState(cpu=True)  # or else each process would run alone, as rank 0 of 1
-        # Otherwise DDP regroups gradients after its first step, and a resumed run would add them in another order.
-        fixed_buckets = DistributedDataParallelKwargs(find_unused_parameters=True)
-        mixed = "no" if self.precision == "fp32" else self.precision
-        self.accelerator = Accelerator(mixed_precision=mixed, kwargs_handlers=[fixed_buckets])
+        self.accelerator = Accelerator(mixed_precision="no" if self.precision == "fp32" else self.precision)
         self.device: torch.device = self.accelerator.device
         self.rank: int = self.accelerator.process_index
         self.processes: int = self.accelerator.num_processes

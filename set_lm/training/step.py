@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .batches import Batch, Plan, to_batch
+from .batches import Batch, Examples, Plan, to_batch
 from .optimizer import Optimizer
 from .runtime import Runtime
 
@@ -64,6 +64,24 @@ class Stepper:
             for parameter in self._parameters:
                 parameter.grad = torch.zeros_like(parameter)
         self.token_budget = runtime.token_budget(model)
+        if runtime.processes > 1 and not runtime.uses_zero:
+            self._settle_buckets()
+
+    def _settle_buckets(self) -> None:
+        """DDP regroups gradients after its first backward pass, which changes the order that they are added in.
+
+        Getting that over with before any real step lets a resumed run add exactly as an unbroken one does.
+        """
+        losses, _ = self._forward(next(self._runtime.passes(self._task.batch(0), self.token_budget)))
+        self._runtime.accelerator.backward(losses.sum())
+        self.optimizer.zero_grad(set_to_none=not self._is_graphed)
+
+    def _forward(self, examples: Examples) -> tuple[Tensor, Tensor]:
+        if self._is_graphed:
+            torch.compiler.cudagraph_mark_step_begin()
+        return self._objective(
+            to_batch(examples, self._runtime.device, self._task.model.config.max_position_embeddings)
+        )
 
     def step(self, number: int, votes: tuple[bool, ...] = ()) -> tuple[Tensor, Tensor, int]:
         """Returns this process's loss sums, the global label counts followed by the summed `votes`, and the tokens.
@@ -84,16 +102,9 @@ class Stepper:
             torch.cuda.manual_seed(seed)
         self.optimizer.set_rate_factor(runtime.config.rate_factor(number, task.steps))
         for done, examples in enumerate(passes, start=1):
-            batch = to_batch(examples, runtime.device, task.model.config.max_position_embeddings)
-            accelerator.sync_gradients = done == len(passes)  # DeepSpeed's backward also clips and steps when set
-            if self._is_graphed:
-                torch.compiler.cudagraph_mark_step_begin()
-            with (
-                nullcontext()
-                if accelerator.sync_gradients or runtime.uses_zero
-                else accelerator.no_sync(self._objective)
-            ):
-                losses, logged = self._objective(batch)
+            is_last = accelerator.sync_gradients = done == len(passes)  # then DeepSpeed's backward also clips and steps
+            with nullcontext() if is_last or runtime.uses_zero else accelerator.no_sync(self._objective):
+                losses, logged = self._forward(examples)
                 sums += logged.detach()
                 accelerator.backward((losses * weights).sum())
         if not runtime.uses_zero:

@@ -33,7 +33,7 @@ def _blocks(lines: list[str]) -> list[list[Line]]:
 
 
 def looks_like_conll(lines: list[str]) -> bool:
-    rows = [cells for cells in map(_cells, lines[:500]) if cells and not cells[0].startswith("#")]
+    rows = [cells for cells in map(_cells, lines[:500]) if cells and not cells[0].startswith(("#", "-DOCSTART-"))]
     widths = [len(cells) for cells in rows if any(map(TAG.fullmatch, cells))]
     return any(widths.count(width) > 0.7 * len(rows) for width in set(widths) - {1})
 
@@ -41,7 +41,9 @@ def looks_like_conll(lines: list[str]) -> bool:
 def read_conll(lines: list[str], path: Path, label_column: str | None) -> list[Sentence]:
     blocks = _blocks(lines)
     sizes = [len(cells) for block in blocks for _, cells in block]
-    width = max(set(sizes), key=sizes.count)
+    width = max(set(sizes), key=sizes.count, default=0)
+    if width < 2:
+        raise UserError(f"{path} needs a word and a tag on each line.")
     if odd := next((line for block in blocks for line in block if len(line[1]) != width), None):
         raise UserError(f"{path}, line {odd[0]}, has {len(odd[1])} columns where the other lines have {width}.")
     columns = [[cells[i] for block in blocks for _, cells in block] for i in range(width)]

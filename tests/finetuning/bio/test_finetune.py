@@ -62,7 +62,7 @@ def test_windows_fit_and_label_each_word_once_at_its_first_piece(tokenizer, sent
 
 @pytest.mark.parametrize(("copies", "second"), [(True, "B-Action"), (False, "I-Action")])
 def test_pieces_get_their_words_labels_and_the_predicate_its_mark(tokenizer, copies, second):
-    sentence = Sentence(("dog", "dropped"), parse_brackets("dog [Action: dropped]", "").spans, predicate=(1,))
+    sentence = Sentence(("dog", "cleaned"), parse_brackets("dog [Action: cleaned]", "").spans, predicate=(1,))
     problem = SpanLabelling({"train": [sentence]}, copies)
     examples = problem.encode(tokenizer, 16)[0]["train"]
     assert [problem.model_settings["id2label"].get(label) for label in examples.token_labels] == [
