@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
-from set_lm.pretraining.masking import Masker
+from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
 from set_lm.training.batches import to_batch

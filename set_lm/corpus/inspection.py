@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.text.tags import TAG_BITS, WORD_START
+
 from .config import InspectConfig
-from .shards import TAG_BITS, WORD_START, Corpus
+from .shards import Corpus
 
 _LOWER_CASED_SHARE = 0.9
 

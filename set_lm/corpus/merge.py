@@ -9,10 +9,10 @@ import numpy as np
 
 from set_lm.support.errors import UserError
 from set_lm.support.progress import Meter
-from set_lm.text.tags import TAG_TOKENS
+from set_lm.text.tags import TAG_TOKENS, WORD_START
 
 from .deduplication import SeenSentences
-from .shards import WORD_START, map_arrays, write_arrays
+from .shards import map_arrays, write_arrays
 from .tagging import EMPTY, KEPT, MAX_SENTENCE_PIECES, TOO_LONG
 
 SHARD_TOKENS = 1 << 25

@@ -20,8 +20,6 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"
 PARTS = "parts"
-WORD_START = 0x80  # set in the tag byte of a word's first piece
-TAG_BITS = 0x7F
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8"}
 
 

@@ -10,10 +10,10 @@ from numba import njit
 from set_lm.support.errors import UserError
 from set_lm.text.chars import SPACE, char_class, join, to_codes
 from set_lm.text.pieces import PieceSplitter
+from set_lm.text.tags import WORD_START
 
 from .documents import Passage
 from .layout import detect_layout, paragraphs
-from .shards import WORD_START
 
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .attention_cpu import CpuAttention
-from .kernels import runs_on_cpu_kernels
+from .cpu_kernels import runs_on_cpu_kernels
 
 
 def attend(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from .kernels import draw_seed, flat_array, kernel_threads
+from .cpu_kernels import draw_seed, flat_array, kernel_threads
 from .simd import LANES, dropout_factors, exp, fma, item, load, maximum, splat, store
 
 Settings = tuple[int, int, float, int, int]  # heads, head size, dropout rate, seed, threads
@@ -51,26 +51,47 @@ def _scratch(count: int, size: int) -> np.ndarray:
     return memory[skip : skip + count * size].reshape(count, size)
 
 
+@njit(inline="always")
+def _store_rows(out: np.ndarray, at: int, step: int, first: Any, second: Any, third: Any, fourth: Any) -> None:
+    store(out, at, LANES, first)
+    store(out, at + step, LANES, second)
+    store(out, at + 2 * step, LANES, third)
+    store(out, at + 3 * step, LANES, fourth)
+
+
 @njit(cache=True)
 def _matmul(
     out: np.ndarray, a: np.ndarray, row_step: int, inner_step: int, b: np.ndarray, rows: int, inner: int, columns: int
 ) -> None:
     """out (rows, columns) = a (rows, inner) @ b (inner, columns). Rows up to the next multiple of 8 get garbage."""
-    for row in range(0, rows, 8):
-        for column in range(0, columns, LANES):
+    for row in range(0, rows, 4):
+        for column in range(0, columns - LANES, 2 * LANES):
+            l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = splat(0.0)
+            for k in range(inner):
+                left, right = load(b, k * columns + column, LANES), load(b, k * columns + column + LANES, LANES)
+                at = row * row_step + k * inner_step
+                a0, a1, a2, a3 = (
+                    item(a, at),
+                    item(a, at + row_step),
+                    item(a, at + 2 * row_step),
+                    item(a, at + 3 * row_step),
+                )
+                l0, l1, l2, l3 = fma(a0, left, l0), fma(a1, left, l1), fma(a2, left, l2), fma(a3, left, l3)
+                r0, r1, r2, r3 = fma(a0, right, r0), fma(a1, right, r1), fma(a2, right, r2), fma(a3, right, r3)
+            _store_rows(out, row * columns + column, columns, l0, l1, l2, l3)
+            _store_rows(out, row * columns + column + LANES, columns, r0, r1, r2, r3)
+    if columns // LANES % 2:
+        column = columns - LANES
+        for row in range(0, rows, 8):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
             for k in range(inner):
-                right, at = load(b, k * columns + column, LANES), row * row_step + k * inner_step
-                s0 = fma(item(a, at), right, s0)
-                s1 = fma(item(a, at + row_step), right, s1)
-                s2 = fma(item(a, at + 2 * row_step), right, s2)
-                s3 = fma(item(a, at + 3 * row_step), right, s3)
-                s4 = fma(item(a, at + 4 * row_step), right, s4)
-                s5 = fma(item(a, at + 5 * row_step), right, s5)
-                s6 = fma(item(a, at + 6 * row_step), right, s6)
-                s7 = fma(item(a, at + 7 * row_step), right, s7)
-            for i, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(out, (row + i) * columns + column, LANES, total)
+                last, at = load(b, k * columns + column, LANES), row * row_step + k * inner_step
+                s0, s1 = fma(item(a, at), last, s0), fma(item(a, at + row_step), last, s1)
+                s2, s3 = fma(item(a, at + 2 * row_step), last, s2), fma(item(a, at + 3 * row_step), last, s3)
+                s4, s5 = fma(item(a, at + 4 * row_step), last, s4), fma(item(a, at + 5 * row_step), last, s5)
+                s6, s7 = fma(item(a, at + 6 * row_step), last, s6), fma(item(a, at + 7 * row_step), last, s7)
+            _store_rows(out, row * columns + column, columns, s0, s1, s2, s3)
+            _store_rows(out, (row + 4) * columns + column, columns, s4, s5, s6, s7)
 
 
 @njit(cache=True)

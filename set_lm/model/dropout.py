@@ -8,7 +8,7 @@ from numba import njit, prange
 from torch import Tensor
 from torch.nn import functional
 
-from .kernels import draw_seed, flat_array, kernel_threads, runs_on_cpu_kernels
+from .cpu_kernels import draw_seed, flat_array, kernel_threads, runs_on_cpu_kernels
 from .simd import LANES, dropout_factors, load, store
 
 

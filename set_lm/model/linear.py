@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .kernels import runs_on_cpu_kernels
+from .cpu_kernels import runs_on_cpu_kernels
 
 # MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
 _CONVOLUTION_IS_FASTER = (

@@ -9,7 +9,7 @@ from numba import njit, prange
 from torch import Tensor
 from torch.nn import functional
 
-from .kernels import flat_array, kernel_threads, runs_on_cpu_kernels
+from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels
 from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store
 

@@ -8,8 +8,7 @@ from numba import njit
 
 from set_lm.corpus.shards import Corpus, Shard
 from set_lm.support.errors import UserError
-
-from .randomness import mix, shuffled
+from set_lm.text.randomness import mix, shuffled
 
 MIN_PAIRS = 4
 IS_NEXT, IS_RANDOM = 0, 1  # BERT's labels

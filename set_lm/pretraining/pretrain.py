@@ -21,7 +21,7 @@ from set_lm.training.step import Stepper, Task
 
 from . import objective
 from .config import PretrainConfig
-from .masking import Masker
+from .examples import Masker
 from .pairs import PairSampler
 from .warm_start import starting_model
 

@@ -32,3 +32,7 @@ _DEPENDENCIES = (
     *("poss", "preconj", "predet", "prep", "prt", "punct", "quantmod", "relcl", "xcomp"),
 )
 DEPENDENCY_IDS = {label: row for row, label in enumerate(_DEPENDENCIES, start=1)}
+
+# In shards and for masking, a tag byte also says whether its piece is the first of a word.
+WORD_START = 0x80
+TAG_BITS = 0x7F

@@ -10,9 +10,9 @@ import transformers
 
 from set_lm.corpus import documents, merge, parts, sources
 from set_lm.corpus.deduplication import SeenSentences
-from set_lm.corpus.shards import WORD_START, Corpus
+from set_lm.corpus.shards import Corpus
 from set_lm.support.errors import UserError
-from set_lm.text.tags import TAG_TOKENS
+from set_lm.text.tags import TAG_TOKENS, WORD_START
 from tests import made_up, reference
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
 from tests.helpers import contents, json_lines, read_json, run, started, wait_until

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from set_lm.corpus import merge, parts
-from set_lm.corpus.shards import TAG_BITS, WORD_START, Corpus
-from set_lm.pretraining.masking import Masker
+from set_lm.corpus.shards import Corpus
+from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import DOCUMENT, IS_NEXT, LENGTH, SHARD, START, PairSampler
-from set_lm.pretraining.randomness import shuffled
-from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID
+from set_lm.text.randomness import shuffled
+from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID, TAG_BITS, WORD_START
 from tests import made_up
 
 CLS, SEP, MASK = 101, 102, 103

@@ -13,7 +13,7 @@ from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining import objective
 from set_lm.pretraining.config import ModelConfig
-from set_lm.pretraining.masking import Masker
+from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.warm_start import project, starting_model
 from set_lm.training.batches import to_batch

@@ -10,7 +10,7 @@ from set_lm import SetConfig, SetForPreTraining
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining import objective
-from set_lm.pretraining.masking import Masker
+from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
 from set_lm.training.batches import to_batch
