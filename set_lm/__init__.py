@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from .registration import register_models, register_when_needed
+
 _HOMES = {
     "SetTokenizer": "text.tokenizer",
     "SetConfig": "model.config",
@@ -14,8 +16,12 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
+register_when_needed()
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name].startswith("model"):
+        register_models()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -55,7 +55,15 @@ class Handler(BaseHTTPRequestHandler):
         if action == "paths-info":
             asked = parse_qs(self.body.decode())["paths"]
             return self.reply(200, [entry(name, files[name]) for name in asked if name in files])
-        return self.reply(200, {"id": repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
+        return self.reply(
+            200,
+            {
+                "id": repo,
+                "sha": COMMIT,
+                "private": repo not in self.server.public,
+                "siblings": [{"rfilename": name} for name in files],
+            },
+        )
 
     do_HEAD = do_POST = do_GET
 
@@ -93,6 +101,7 @@ def fake_hub(repos, home, handler=Handler):
     """`repos` maps names to {path: bytes}. Set `.fault` to answer downloads with a status, or "drop" to cut them."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.repos, server.downloads, server.fault = repos, [], lambda path, offset: None
+        server.public = set()
         server.env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(home)}
         server.env |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
         server.env |= {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(home / "hub")}

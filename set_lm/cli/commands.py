@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
+from set_lm.export.config import ExportConfig
 from set_lm.finetuning import config as finetuning
 from set_lm.prediction.config import PredictConfig
 from set_lm.pretraining.config import PretrainConfig
@@ -48,4 +49,5 @@ COMMANDS = {
         None,
         {"model": {"metavar": "MODEL"}, "file": {"nargs": "?", "metavar": "FILE"}},
     ),
+    "export": Command(ExportConfig, "export.export:export", "show_export", {"model": {"metavar": "MODEL"}}),
 }

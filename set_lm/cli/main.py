@@ -1,5 +1,6 @@
 """The `set-lm` command, and the body of the launchers under `pretrain/`, `finetune/` and `tokenizer/`."""
 
+import gc
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ def _finished_together(exit_code: int) -> int:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # imports and readers make millions of small objects, and next to no cycles
     is_first_process = os.environ.get("RANK", "0") == "0"
     try:
         command, config = parse(sys.argv[1:] if arguments is None else arguments)

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from set_lm.support.progress import duration
+from set_lm.support.progress import duration, points
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus
@@ -89,16 +89,10 @@ def show_pretraining(config: Any, result: dict[str, Any]) -> None:
     _line(f"The model is in {Path(config.out) / 'final'}.")
 
 
-def _points(score: float, sign: str = "") -> str:
-    return f"{100 * score:{sign}.1f}"
-
-
 def _show_details(details: dict[str, Any]) -> None:
     scores = details["classes"]
     names = ("precision", "recall", "f1")
-    _table(
-        ["class", *names, "support"], ((c, *(_points(s[n]) for n in names), s["support"]) for c, s in scores.items())
-    )
+    _table(["class", *names, "support"], ((c, *(points(s[n]) for n in names), s["support"]) for c, s in scores.items()))
     labels, counts = details["confusion"]["labels"], details["confusion"]["counts"]
     if len(labels) <= _MOST_CONFUSION_CLASSES:
         _table(["true \\ predicted", *labels], ([label, *row] for label, row in zip(labels, counts, strict=True)))
@@ -115,9 +109,9 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
     for name, summary in results.items():
         for split, baselines in summary["majority_baseline"].items():
             for metric, baseline in baselines.items():
-                spread = f" ± {_points(summary['spread'][split][metric])}" if summary["spread"] else ""
-                score = _points(summary[split][metric]) + spread
-                rows.append((name, split, metric, score, _points(baseline), f"{summary['lr']:g}"))
+                spread = f" ± {points(summary['spread'][split][metric])}" if summary["spread"] else ""
+                score = points(summary[split][metric]) + spread
+                rows.append((name, split, metric, score, points(baseline), f"{summary['lr']:g}"))
     _table(["task", "split", "metric", "score", "majority baseline", "lr"], rows, text_columns=3)
     for name, summary in results.items():
         for remark in (*summary["notes"], *summary["warnings"]):
@@ -131,10 +125,10 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     for name, variant in comparison["variants"].items():
         judged: tuple[str, ...] = ()
         if "interval" in variant:
-            interval = " to ".join(_points(end, "+") for end in variant["interval"])
-            judged = (_points(variant["difference"], "+"), interval, variant["verdict"])
-        rows.append((name, f"{variant['lr']:g}", _points(variant["mean"]), *judged))
-    rows.append(("majority baseline", "", _points(comparison["majority_baseline"])))
+            interval = " to ".join(points(end, "+") for end in variant["interval"])
+            judged = (points(variant["difference"], "+"), interval, variant["verdict"])
+        rows.append((name, f"{variant['lr']:g}", points(variant["mean"]), *judged))
+    rows.append(("majority baseline", "", points(comparison["majority_baseline"])))
     _table(
         ["variant", "lr", f"{comparison['split']} {comparison['metric']}", "difference", "95% interval", "verdict"],
         rows,
@@ -145,3 +139,9 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     for line in comparison["conclusion"]:
         _line(line)
     _line(f"The report is {Path(config.out) / 'report.html'}.")
+
+
+def show_export(config: Any, commit: str | None) -> None:
+    _line(f"The export is in {config.out}; its README.md shows how to load it.")
+    if commit:
+        _line(f"Uploaded as {commit}")

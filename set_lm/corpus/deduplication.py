@@ -10,10 +10,6 @@ class SeenSentences:
     def __init__(self, capacity: int) -> None:
         self._table = np.zeros((capacity * 5 // 4 + 1, 3), np.uint32)
 
-    @property
-    def nbytes(self) -> int:
-        return self._table.nbytes
-
     def add(self, digests: np.ndarray) -> np.ndarray:
         """Add (sentences, 3) digests in order, and tell for each whether it was new."""
         return _add(self._table, np.ascontiguousarray(digests))

@@ -15,7 +15,7 @@ from .deduplication import SeenSentences
 from .shards import map_arrays, write_arrays
 from .tagging import EMPTY, KEPT, MAX_SENTENCE_PIECES, TOO_LONG
 
-SHARD_TOKENS = 1 << 25
+SHARD_TOKENS = 1 << 23
 MIN_VALIDATION_PAIRS, MAX_VALIDATION_PAIRS = 64, 50_000
 
 

@@ -25,13 +25,16 @@ if TYPE_CHECKING:
 def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     """Return the manifest, or None while other tasks of a job array are still at work."""
     out = Path(config.out).expanduser()
-    if out.is_dir() and visible_entries(out) and not {MANIFEST, PARTS} & set(visible_entries(out)):
+    if visible_entries(out) and not ((out / MANIFEST).exists() or (out / PARTS).exists()):
         raise UserError(f"{out} holds other files. Choose a new or empty folder for --out.")
     sources = [open_source(name, config) for name in config.sources]
     say(f"Preparing {sum(len(source.record['files']) for source in sources):,} files into {out}")
     tokenizer = load_set_tokenizer(config.tokenizer)
     recipe = {
-        "tokenizer": {"name": config.tokenizer, "fingerprint": tokenizer.fingerprint},
+        "tokenizer": {
+            "name": str(local.resolve()) if (local := Path(config.tokenizer)).exists() else config.tokenizer,
+            "fingerprint": tokenizer.fingerprint,
+        },
         "settings": {"max_sentence_words": config.max_sentence_words, "validation_share": config.validation_share},
         "sources": [{"name": source.name, **source.record} for source in sources],
     }

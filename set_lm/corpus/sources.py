@@ -14,7 +14,7 @@ import yaml
 
 from set_lm.support.errors import UserError
 from set_lm.support.files import checksum
-from set_lm.support.hub_data import HUB_PREFIX, open_dataset, stream_rows
+from set_lm.support.hub import HUB_PREFIX, open_dataset, stream_rows
 from set_lm.support.presets import presets
 from set_lm.support.tables import find_columns
 from set_lm.support.textfile import COMPRESSIONS, codec_named
@@ -52,14 +52,14 @@ def open_source(name: str, config: PrepareConfig) -> Source:
         location, own = _read_source_file(file, settings)
         settings = {key: value or own.get(key, value) for key, value in settings.items()}
     options = SourceOptions(**settings)
-    if location.startswith(HUB_PREFIX):
-        files, inputs = _hub_inputs(location.removeprefix(HUB_PREFIX), options)
+    if hub_dataset := location.removeprefix(HUB_PREFIX) if location.startswith(HUB_PREFIX) else None:
+        files, inputs = _hub_inputs(hub_dataset, options)
     else:
         files, inputs = _local_inputs(location, options, Path(config.out))
     if options.max_documents or options.max_words:
         inputs = [_capped_input(inputs, options)]
-    record = {"options": {key: value for key, value in asdict(options).items() if value}, "files": files}
-    return Source(name, record, inputs)
+    given = {key: value for key, value in asdict(options).items() if value}
+    return Source(name, {"hub_dataset": hub_dataset, "options": given, "files": files}, inputs)
 
 
 def _read_source_file(file: Path, known: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -44,6 +44,7 @@ class Classification:
     metrics: tuple[str, ...]
     classifier_size: int | None
     notes: list[str] = field(default_factory=list)
+    origin: str = "a local file"
 
     def __post_init__(self) -> None:
         self.head, self.metric, self.needs_words = SetForSequenceClassification, self.metrics[0], False
@@ -58,6 +59,10 @@ class Classification:
             "classifier_hidden_size": self.classifier_size,
             "takes_pairs": len(self.splits[TRAIN].texts[0]) == 2,
         }
+
+    @property
+    def description(self) -> str:
+        return f"{len(self.splits[TRAIN].texts):,} examples from {self.origin}"
 
     @property
     def fingerprint(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from set_lm.support.errors import UserError
-from set_lm.support.hub_data import open_dataset, stream_rows
+from set_lm.support.hub import open_dataset, stream_rows
 from set_lm.support.tables import Column, find_columns
 from set_lm.support.textfile import checked_lines, open_text
 
@@ -44,7 +44,7 @@ def read_glue(name: str, data: str | None, classifier_size: int | None) -> Class
             splits[split] = _split(_tsv_rows(path, task, is_labelled), task, is_labelled, path, notes)
         elif is_labelled:
             raise UserError(f"{folder} has no {path.name}.")
-    return Classification(splits, list(task.classes), task.metrics, classifier_size, notes)
+    return Classification(splits, list(task.classes), task.metrics, classifier_size, notes, f"GLUE {task.folder}")
 
 
 def _task_folder(data: Path, task: GlueTask) -> Path:

@@ -22,6 +22,10 @@ class Problem(Protocol):
     def model_settings(self) -> dict[str, Any]: ...
 
     @property
+    def description(self) -> str:
+        """For a public model card."""
+
+    @property
     def fingerprint(self) -> str: ...
 
     @property

@@ -5,6 +5,8 @@ from typing import Any
 
 import jinja2
 
+from set_lm.support.progress import points
+
 from .figures import comparison_picture, confusion_picture
 
 _PAGE = """<!doctype html>
@@ -54,10 +56,6 @@ The majority baseline scores {{ majority_baseline | points }}.</p>
 {% endfor %}
 </html>
 """
-
-
-def points(score: float, sign: str = "") -> str:
-    return f"{100 * score:{sign}.1f}"
 
 
 def render_report(comparison: dict[str, Any]) -> str:

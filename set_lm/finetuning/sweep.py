@@ -17,6 +17,7 @@ from set_lm.training.checkpoints import CHECKPOINTS
 from set_lm.training.loading import load_config, model_fingerprint
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import METRICS, claimed, finished_metrics, identity_of, write_results
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Task
@@ -80,7 +81,7 @@ class _Cells:
         config = replace(self.config, out=str(out / name), seed=seed, seeds=1, train=replace(self.config.train, lr=lr))
         with claimed(out / name, self.identity | {"lr": lr, "seed": seed}, config, runtime):
             metrics = runtime.on_main(lambda: finished_metrics(out / name))
-            metrics = metrics or self._train(out / name, f"{label}, lr {lr:g}, seed {seed}", lr, seed)
+            metrics = metrics or self._train(config, f"{label}, lr {lr:g}, seed {seed}", lr)
         return {"folder": name, "lr": lr, "seed": seed, **metrics}
 
     def _predict(self, model: Any, split: str) -> list[Prediction]:
@@ -89,10 +90,12 @@ class _Cells:
         logits = self.runtime.evaluate(model, Plan(examples.lengths, examples.picker()), partial(real_logits, model))
         return self.problem.decode(split, np.concatenate(logits))
 
-    def _train(self, folder: Path, label: str, lr: float, seed: int) -> dict[str, Any]:
+    def _train(self, config: FinetuneConfig, label: str, lr: float) -> dict[str, Any]:
+        folder, seed = Path(config.out), config.seed
         problem, runtime, (splits, notes) = self.problem, self.runtime, self._encoded
-        model = starting_model(self.config, problem, self.tokenizer, seed)
-        task = make_task(problem, model, splits[TRAIN], self.config, lr, seed)
+        model = starting_model(config, problem, self.tokenizer, seed)
+        record_stage(model, "fine-tuning", public_name(config.model), problem.description, config)
+        task = make_task(problem, model, splits[TRAIN], config, lr, seed)
         task = replace(task, validate=lambda: problem.scores(VALIDATION, self._predict(model, VALIDATION)))
         runtime.say(f"Fine-tuning {label}: {len(splits[TRAIN]):,} examples, {task.steps:,} steps on {runtime}")
         train(task, self.tokenizer, folder, runtime, "Fine-tuning", self.stop_file)

@@ -53,6 +53,7 @@ def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
 def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, seed: int) -> Any:
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
     settings |= {"classifier_dropout": None, "mask_token_id": tokenizer.mask_token_id}
+    settings |= {"takes_pairs": False, "marks_predicate": False}  # an earlier task may have set these
     settings |= _grammar_settings(config) | problem.model_settings
     torch.manual_seed(seed)
     model, new_weights = load_model(problem.head, config.model, **settings)

@@ -42,6 +42,7 @@ def padded_attention(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) 
     is_real = slots < bounds[1:, None]
     queries, keys, values = qkv[slots * is_real].permute(2, 0, 3, 1, 4).unbind()
     output = functional.scaled_dot_product_attention(queries, keys, values, is_real[:, None, None], dropout)
-    tokens = torch.arange(qkv.shape[0], device=qkv.device)
-    sequences = (tokens[:, None] >= bounds[1:]).sum(1)
-    return output[sequences, :, tokens - bounds[sequences]].flatten(1)
+    # Each token's slot, found without a shape that depends on the data: padding writes to a spare place at the end.
+    places = slots.where(is_real, qkv.shape[0]).flatten()
+    slot_of = places.new_zeros(qkv.shape[0] + 1).scatter(0, places, torch.arange(places.shape[0], device=qkv.device))
+    return output.transpose(1, 2).flatten(0, 1).flatten(1)[slot_of[:-1]]

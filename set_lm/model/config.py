@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import PreTrainedConfig
 
 FORMAT_VERSION = 1
 _CHOICES = {
@@ -54,6 +54,7 @@ class SetConfig(PreTrainedConfig):
     marks_predicate: bool = False
     mask_token_id: int = 103
     mask_grammar_id: int = 96
+    history: list[dict[str, Any]] | None = None  # each stage of training, for the model card
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -81,6 +82,8 @@ class SetConfig(PreTrainedConfig):
         is_plain = settings.get("position_embedding_type", "absolute") == "absolute" and not settings.get("is_decoder")
         if kind not in ("bert", cls.model_type) or not is_plain:
             raise ValueError(f"This {kind} checkpoint is neither SET nor a BERT encoder with absolute positions.")
+        if settings.get("has_folded_tags"):
+            raise ValueError("This is a stock-BERT export with folded tags. Use its run, or a --format set export.")
         if settings and kind == "bert":
             settings.update(model_type=cls.model_type, grammar="none")
         return settings, unused
@@ -90,6 +93,3 @@ class SetConfig(PreTrainedConfig):
         if self.uses_grammar:
             settings["hidden_act"] += _NOT_FOR_STOCK_BERT
         return settings
-
-
-AutoConfig.register(SetConfig.model_type, SetConfig, exist_ok=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, PreTrainedModel, initialization
+from transformers import PreTrainedModel, initialization
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
@@ -141,6 +141,3 @@ class SetModel(SetPreTrainedModel):
             pooler_output=None if self.pooler is None else self.pool(hidden[tokens.firsts]),
             hidden_states=states,
         )
-
-
-AutoModel.register(SetConfig, SetModel, exist_ok=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import initialization
 from transformers.activations import ACT2FN
 from transformers.modeling_outputs import MaskedLMOutput, SequenceClassifierOutput, TokenClassifierOutput
 from transformers.utils import ModelOutput, can_return_tuple
@@ -17,6 +17,8 @@ from .encoder import SetModel, SetPreTrainedModel
 from .linear import Linear
 from .tokens import Tokens, to_padded, unpad
 from .vocabulary_loss import IGNORED, vocabulary_loss
+
+TASKS = ("ForPreTraining", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 
 
 @dataclass
@@ -74,7 +76,7 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, VocabularyHead):
-            transformers.initialization.zeros_(module.bias)
+            initialization.zeros_(module.bias)
 
     def get_output_embeddings(self) -> nn.Module:
         return self.cls.predictions.decoder
@@ -238,9 +240,3 @@ class SetForTokenClassification(_SetClassifier):
             targets = labels.flatten()[slots]
             loss = _mean(functional.cross_entropy(logits, targets, reduction="none")[targets != IGNORED])
         return TokenClassifierOutput(loss, to_padded(logits, slots, input_ids.shape), states)
-
-
-transformers.AutoModelForPreTraining.register(SetConfig, SetForPreTraining, exist_ok=True)
-transformers.AutoModelForMaskedLM.register(SetConfig, SetForMaskedLM, exist_ok=True)
-transformers.AutoModelForSequenceClassification.register(SetConfig, SetForSequenceClassification, exist_ok=True)
-transformers.AutoModelForTokenClassification.register(SetConfig, SetForTokenClassification, exist_ok=True)

@@ -18,8 +18,8 @@ from set_lm.support.errors import UserError
 from set_lm.support.models import load_set_tokenizer, load_tokenizer
 from set_lm.text.chars import join, without_surrogates
 from set_lm.text.tags import TAG_IDS
-from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes
-from set_lm.training.loading import load_config, load_model
+from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
+from set_lm.training.loading import load_config, load_model, task_of
 
 _HEADS = {
     "ForSequenceClassification": SetForSequenceClassification,
@@ -27,7 +27,6 @@ _HEADS = {
     "ForPreTraining": SetForMaskedLM,
     "ForMaskedLM": SetForMaskedLM,
 }
-_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32_768}
 _VERB_TAGS = [row for tag, row in TAG_IDS.items() if tag.startswith("VB")]
 
 Text = tuple[str, ...]  # one text, or a pair
@@ -39,9 +38,7 @@ class Predictor:
 
     def __init__(self, name: str, top_k: int = 5) -> None:
         config = load_config(name)
-        kind = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
-        if kind not in _HEADS:
-            raise UserError(f"{name} has no head to predict with. Fine-tune it first with `set-lm finetune`.")
+        kind = task_of(config, name)
         if kind == "ForTokenClassification":
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:
@@ -67,7 +64,7 @@ class Predictor:
 
     def _run(self, examples: Examples, compute: Any) -> list[Any]:
         plan = Plan(examples.lengths, examples.picker())
-        return evaluate_passes(self.model, plan, plan.share(0, 1, _TOKENS_AT_ONCE[self.model.device.type]), compute)
+        return evaluate_passes(self.model, plan, plan.share(0, 1, evaluation_tokens(self.model.device)), compute)
 
     def _logits(self, examples: Examples) -> np.ndarray:
         return np.concatenate(self._run(examples, partial(real_logits, self.model)))

@@ -25,6 +25,8 @@ from .predictor import Answer, Predictor, Text
 _TEXTS_AT_ONCE = 512
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
+Input = tuple[int | None, Text]  # a table's empty rows are skipped, so its texts come with their row
+
 
 def predict(config: PredictConfig) -> None:
     out = Path(config.out).expanduser() if config.out else None
@@ -34,7 +36,7 @@ def predict(config: PredictConfig) -> None:
         raise UserError(f"There is no file {config.file}.")
     keep_freed_memory()
     predictor = Predictor(config.model, config.top_k)
-    batches = map(predictor, as_they_come(_read_texts(config, predictor.takes_pairs)))
+    batches = (_answer(predictor, batch) for batch in as_they_come(_read_texts(config, predictor.takes_pairs)))
     if out is None:
         show = readable if sys.stdout.isatty() else json.dumps
         for answers in batches:
@@ -47,6 +49,11 @@ def predict(config: PredictConfig) -> None:
         (write_csv if is_csv else _write_json_lines)(_counted(batches), file)
 
 
+def _answer(predictor: Predictor, batch: list[Input]) -> list[Answer]:
+    rows, texts = zip(*batch, strict=True)
+    return [({"row": row} if row else {}) | answer for row, answer in zip(rows, predictor(list(texts)), strict=True)]
+
+
 def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
     done = 0
     with Meter("Predicting", total=None) as meter:
@@ -56,7 +63,7 @@ def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
             meter.update(done, f"{done:,} texts")
 
 
-def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Text]:
+def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Input]:
     if config.file in (None, "-"):
         try:
             # A reader of our own: one that is blocked on sys.stdin's lock would crash the interpreter's exit.
@@ -70,27 +77,27 @@ def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Text]:
     path = Path(config.file).expanduser()
     if format_suffix(path) in TABLE_SUFFIXES:
         columns = text_columns(config.text_column, config.pair_column, is_pair)[: 1 + is_pair]
-        for _, cells in read_table(path, columns, config.encoding):
-            yield tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
+        for row, cells in read_table(path, columns, config.encoding):
+            yield row, tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
     else:
         with open_text(path, config.encoding) as file:
             yield from _read_lines(file, path, is_pair)
 
 
-def _read_lines(file: TextIO, name: object, is_pair: bool) -> Iterator[Text]:
+def _read_lines(file: TextIO, name: object, is_pair: bool) -> Iterator[Input]:
     for number, line in enumerate(checked_lines(file, name), start=1):
         line = line.removesuffix("\n")
         if not is_pair:
-            yield (line,)
+            yield None, (line,)
         elif line.count("\t") == 1:
-            yield tuple(line.split("\t"))
+            yield None, tuple(line.split("\t"))
         elif not line.strip():
-            yield "", ""
+            yield None, ("", "")
         else:
             raise UserError(f"{name}, line {number}: this model takes two texts, with one tab between them.")
 
 
-def as_they_come(texts: Iterable[Text]) -> Iterator[list[Text]]:
+def as_they_come(texts: Iterable[Input]) -> Iterator[list[Input]]:
     """Batches of whatever has arrived, so a file runs in full batches and a typed line is answered at once."""
     queue: Queue[Any] = Queue(_TEXTS_AT_ONCE)
 
@@ -142,7 +149,7 @@ def write_csv(answers: Iterable[Answer], file: TextIO) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     for number, answer in enumerate(answers):
-        row: Answer = {name: answer[name] for name in ("text", "text_pair", "label", "score") if name in answer}
+        row: Answer = {name: answer[name] for name in ("row", "text", "text_pair", "label", "score") if name in answer}
         row |= {} if "label" in answer else {"prediction": _summary(answer)}
         row["truncated"] = int(answer.get("truncated", False))
         if number == 0:

@@ -15,6 +15,7 @@ from set_lm.support.errors import UserError
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpoints import CHECKPOINTS
 from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import claimed, finished_metrics, identity_of, write_results
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Stepper, Task
@@ -23,7 +24,7 @@ from . import objective
 from .config import PretrainConfig
 from .examples import Masker
 from .pairs import PairSampler
-from .warm_start import starting_model
+from .warm_start import embeddings_source, starting_model
 
 # Fixed, so that the validation losses of all runs on a corpus can be compared.
 VALIDATION_SEED, VALIDATION_MASK_RATE = 0, 0.15
@@ -61,6 +62,7 @@ def make_task(
 
     torch.manual_seed(config.seed)
     model = starting_model(config.model, corpus, tokenizer, masker.replacements[0], is_resuming)
+    record_stage(model, "pretraining", _describe_start(config, corpus), _describe(corpus), config)
     if settings.max_length > (limit := model.config.max_position_embeddings):
         raise UserError(f"--objective.max_length is {settings.max_length}, and the model has {limit} positions.")
     return Task(
@@ -77,23 +79,35 @@ def make_task(
     )
 
 
+def _describe_start(config: PretrainConfig, corpus: Corpus) -> str:
+    if config.model.continue_from:
+        return public_name(config.model.continue_from)
+    source = embeddings_source(config.model, corpus)
+    return f"the embeddings of {public_name(source)}" if source else "random weights"
+
+
+def _describe(corpus: Corpus) -> str:
+    counts = corpus.manifest["counts"]
+    origins = dict.fromkeys(source["hub_dataset"] or "local files" for source in corpus.manifest["sources"])
+    return f"{counts['words']['kept']:,} words in {counts['documents']['kept']:,} documents, from {', '.join(origins)}"
+
+
 def _estimate(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
-    """From real steps: at least three, and more until ten seconds have passed. The first ones compile."""
+    """From the same real step, over and over: the first few compile and record it."""
     runtime.say(f"Timing a few steps on {runtime}")
     seconds: list[float] = []
-    stepper, tokens, has_had_enough = Stepper(task, runtime), [], False
-    while len(seconds) < 3 or not has_had_enough:
+    stepper, has_had_enough = Stepper(task, runtime), False
+    while not has_had_enough:
         started = time.monotonic()
-        _, totals, count = stepper.step(len(seconds) % task.steps, (sum(seconds[2:]) > 10 or len(seconds) >= 30,))
+        _, totals, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
         has_had_enough = bool(totals[2])
         seconds.append(time.monotonic() - started)
-        tokens.append(count)
-    rate = float(np.median(np.divide(tokens, seconds)[len(seconds) // 2 :]))
+    rate = tokens / float(np.median(seconds[len(seconds) // 2 :]))
     if runtime.device.type == "cuda":
         memory = torch.cuda.max_memory_reserved()
     else:
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    total = round(np.mean(tokens) * task.steps)
+    total = round(np.mean([task.batch(step).lengths.sum() for step in range(20)]) * task.steps)
     estimate = {
         "parameters": task.model.num_parameters(),
         "tokens": total,

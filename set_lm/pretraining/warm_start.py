@@ -43,7 +43,8 @@ def starting_model(
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
     if config.continue_from:
         _require_vocabulary(config.continue_from, tokenizer, corpus)
-        model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings, grammar_table="none")
+        settings |= {"grammar_table": "none", "takes_pairs": False, "marks_predicate": False}  # fine-tuning's
+        model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
             model.get_input_embeddings().weight[_TAG_ROWS] = 0
         has_new_head = any(name.startswith("cls.predictions.transform") for name in new_weights)
@@ -51,8 +52,9 @@ def starting_model(
         settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
         settings |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}
         model, has_new_head = SetForPreTraining(SetConfig(**settings, pad_token_id=tokenizer.pad_token_id)), True
-        if config.embeddings_from and not is_resuming:
-            _start_from_embeddings(model.bert, _pretrained_embeddings(config, corpus, tokenizer), config.start)
+        if (source := embeddings_source(config, corpus)) and not is_resuming:
+            embeddings = _pretrained_embeddings(source, config.width, corpus, tokenizer)
+            _start_from_embeddings(model.bert, embeddings, config.start)
     if config.start == "tuned" and has_new_head:
         counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
         model.cls.predictions.bias.copy_((counts / counts.sum()).log())
@@ -85,14 +87,17 @@ def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> N
         )
 
 
-def _pretrained_embeddings(config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> Embeddings:
-    name = str(corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from)
+def embeddings_source(config: ModelConfig, corpus: Corpus) -> str | None:
+    return corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from
+
+
+def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: SetTokenizer) -> Embeddings:
     advice = "Name another checkpoint with --model.embeddings_from, or pass null for a random start."
     try:
         source, _ = load_model(SetModel, name, num_hidden_layers=0)
     except UserError as error:
         raise UserError(f"The model starts from the embeddings of {name}. {error} {advice}") from error
     _require_vocabulary(name, tokenizer, corpus)
-    if source.config.hidden_size < config.width:
-        raise UserError(f"{name} is narrower than --model.width {config.width}. {advice}")
+    if source.config.hidden_size < width:
+        raise UserError(f"{name} is narrower than --model.width {width}. {advice}")
     return source.embeddings

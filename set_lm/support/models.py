@@ -32,6 +32,8 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
     if not _holds(folder, needed):
         missing = "model weights" if with_weights else "vocabulary"
         hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
+        if inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
+            hint = f" Name one of the runs in it: {', '.join(inner)}."
         raise UserError(f"{name} holds no {missing}.{hint}")
     return folder
 
@@ -80,14 +82,15 @@ def load_tokenizer(name: str, with_tags: bool) -> Any:
 
     if with_tags:
         return load_set_tokenizer(name)
-    tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False))
-    for setting in ("tagger", "dependencies", "spacy_model"):
+    tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False), truncation_side="right")
+    for setting in ("tagger", "dependencies", "spacy_model", "folds"):
         tokenizer.init_kwargs.pop(setting, None)
     return tokenizer
 
 
-def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+def save_tokenizer(tokenizer: Any, folder: Path, auto_map: dict[str, Any] | None = None) -> None:
     """Save without the notes that transformers keeps about where a tokenizer was loaded from."""
-    for note in ("is_local", "local_files_only"):
+    for note in ("is_local", "local_files_only", "auto_map"):
         tokenizer.init_kwargs.pop(note, None)
+    tokenizer.init_kwargs |= {"auto_map": auto_map} if auto_map else {}
     tokenizer.save_pretrained(folder)

@@ -19,6 +19,11 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def points(score: float, sign: str = "") -> str:
+    """A fraction in percent."""
+    return f"{100 * score:{sign}.1f}"
+
+
 class Meter:
     """Progress towards `total`, if that is known. The time left is judged by the work done since the meter started."""
 

@@ -161,7 +161,7 @@ def _read_delimited(path: Path, columns: Sequence[Column], encoding: str, **hint
                     'Inside a quoted cell, write a quote as "".'
                 ) from None
 
-    is_quoted = delimiter != "\t" or _has_spreadsheet_quoting(rows(csv.QUOTE_MINIMAL))
+    is_quoted = delimiter != "\t" or _has_spreadsheet_quoting(rows(csv.QUOTE_MINIMAL), path)
     yield from _below_header(rows(csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE), columns, path, delimiter)
 
 
@@ -169,12 +169,18 @@ class _QuotingError(UserError):
     pass
 
 
-def _has_spreadsheet_quoting(rows: Iterable[Row]) -> bool:
+def _has_spreadsheet_quoting(rows: Iterable[Row], path: Path) -> bool:
     """Spreadsheets quote a TSV's cells; data sets write quotes bare, and read as quoting those swallow whole rows."""
     try:
-        return not any("\n" in cell and "\t" in cell for _, cells in rows for cell in cells)
+        doubtful = [number for number, cells in rows if any("\n" in cell and "\t" in cell for cell in cells)]
     except _QuotingError:
         return False
+    if doubtful:
+        raise UserError(
+            f"{path}, line {doubtful[0]}: a quote opens here and closes on a later line, with tabs between. That may "
+            "be one cell or several rows. Save the file as CSV, or remove the quote."
+        )
+    return True
 
 
 def _delimiter(top: list[str], columns: Sequence[Column], default: str) -> str:
@@ -189,26 +195,33 @@ def _delimiter(top: list[str], columns: Sequence[Column], default: str) -> str:
     return max(choices, key=lambda mark: sum(len(row) > 1 for row in tables[mark]))
 
 
+def _filled(cells: Sequence[Any]) -> int:
+    return sum(not _is_blank(cell) for cell in cells)
+
+
+def _header_index(top: list[Row], columns: Sequence[Column]) -> int:
+    """The first row with the columns' names, unless a row as full stands above it: then that is data, not a title."""
+    sizes = [_filled(cells) for _, cells in top]
+    named = (i for i, (_, cells) in enumerate(top) if _fits(cells, columns))
+    return next((i for i in named if max(sizes[:i], default=0) < max(sizes[i], 2)), sizes.index(max(sizes)))
+
+
 def _below_header(rows: Iterator[Row], columns: Sequence[Column], path: Path, delimiter: str = "") -> Iterator[Row]:
-    rows = ((number, cells) for number, cells in rows if not all(map(_is_blank, cells)))
+    rows = ((number, cells) for number, cells in rows if _filled(cells))
     top = list(islice(rows, _HEADER_ROWS))
     if not top:
         return
-    widest = max(range(len(top)), key=lambda i: sum(not _is_blank(cell) for cell in top[i][1]))
-    at = next((i for i, (_, cells) in enumerate(top) if _fits(cells, columns)), widest)
-    header = top[at][1]
+    at = _header_index(top, columns)
+    header, body = top[at][1], top[at + 1 :]
     places = find_columns(header, columns, path)
-    names = [None if place is None else _key(header[place]) for place in places]
-    for number, cells in chain(top[at + 1 :], rows):
-        if delimiter and not all(map(_is_blank, cells[len(header) :])):
+    # Some programs end every row with a separator. One row that does so alone has a separator in its text.
+    width = max(len(header), min((len(cells) for _, cells in body), default=0))
+    for number, cells in chain(body, rows):
+        if delimiter and (len(cells) > width or _filled(cells[len(header) :])):
             raise UserError(
                 f"{path}, line {number}, has {len(cells)} cells and the header has {len(header)}. "
                 f"Put quotes around a cell that holds {delimiter!r}."
             )
-        picked = [cells[place] if place is not None and place < len(cells) else None for place in places]
-        is_header_again = len(header) > 1 and all(
-            name is None or (isinstance(cell, str) and len(cell) < 100 and _key(cell) == name)
-            for name, cell in zip(names, picked, strict=True)
-        )
-        if not is_header_again:
-            yield number, ["" if cell is None and name else cell for name, cell in zip(names, picked, strict=True)]
+        if len(header) == 1 or list(cells) != list(header):  # joined files repeat their header
+            filled = ["" if cell is None else cell for cell in cells] + [""] * (len(header) - len(cells))
+            yield number, [None if place is None else filled[place] for place in places]

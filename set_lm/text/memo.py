@@ -12,8 +12,8 @@ from numba import njit
 from .chars import from_codes
 
 # Past either limit a memo starts again empty, which changes speed and never results.
-MAX_KEYS = 1_000_000
-MAX_KEY_CHARS = 16_000_000
+MAX_KEYS = 700_000
+MAX_KEY_CHARS = 8_000_000
 
 # Answers for a list of keys: all their rows in order, and how many rows belong to each key.
 Answer = Callable[[list[str]], tuple[np.ndarray, np.ndarray]]

@@ -25,7 +25,7 @@ def installed_spacy_model() -> str:
     except metadata.PackageNotFoundError as missing:
         raise FileNotFoundError(
             f"spaCy's labels need the package {missing.name}. Run `pip install spacy` and "
-            f"`python -m spacy download {SPACY_MODEL}`, or scripts/setup --spacy."
+            f"`python -m spacy download {SPACY_MODEL}`, or `scripts/setup spacy`."
         ) from None
 
 

@@ -13,12 +13,15 @@ from transformers import BatchEncoding, BertTokenizer
 
 from .annotator import Annotator
 from .chars import join, straighten, without_surrogates
+from .collator import MaskingCollator
 from .parameters import parameters_from_nltk
 from .spacy_labels import SpacyLabeller, installed_spacy_model
 from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_TOKENS
 
 TAGGER_FILE = "tagger.json"
 _TAG_OUTPUTS = ("grammar_ids", "dependency_ids")
+# A stock tokenizer would load our files and give no tags. This suffix on a saved setting stops it.
+_NOT_FOR_STOCK_TOKENIZERS = " (this tokenizer needs set-lm, or AutoTokenizer with trust_remote_code=True)"
 _TAG_TOKEN_IDS = {token: row for row, token in TAG_TOKENS.items()}
 
 
@@ -37,11 +40,13 @@ class SetTokenizer(BertTokenizer):
         tagger: str = "nltk",
         dependencies: bool = False,
         spacy_model: str | None = None,
+        folds: str | None = None,
         **kwargs: Any,
     ) -> None:
         """`tagger_file` is the path of a saved `tagger.json`, or its contents.
 
         With `tagger="spacy"` the tags come from spaCy, and `dependencies` adds spaCy's labels as `dependency_ids`.
+        For a stock BERT, `folds` names the one of those outputs that goes into `token_type_ids` instead.
         """
         if tagger_file is None:
             name = kwargs.get("name_or_path", "This tokenizer")
@@ -50,10 +55,12 @@ class SetTokenizer(BertTokenizer):
             raise ValueError(f"tagger is {tagger!r}; it must be nltk or spacy.")
         uses_spacy = tagger == "spacy" or dependencies
         self.spacy_model = (spacy_model or installed_spacy_model()) if uses_spacy else None
-        self.tagger, self.dependencies = tagger, dependencies
-        super().__init__(tagger=tagger, dependencies=dependencies, spacy_model=self.spacy_model, **kwargs)
+        self.tagger, self.dependencies, self.folds = tagger, dependencies, folds
+        kwargs["truncation_side"] = kwargs.get("truncation_side", "right").removesuffix(_NOT_FOR_STOCK_TOKENIZERS)
+        super().__init__(tagger=tagger, dependencies=dependencies, spacy_model=self.spacy_model, folds=folds, **kwargs)
+        self._pad_token_type_id = 2 * NONE_TAG_ID if folds else 0
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
-        self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 1 + dependencies]]
+        self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 0 if folds else 1 + dependencies]]
         self.has_tag_rows = all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS)
 
     @classmethod
@@ -84,6 +91,10 @@ class SetTokenizer(BertTokenizer):
         rules = json.dumps([backend[part] for part in ("normalizer", "pre_tokenizer", "model")], sort_keys=True)
         return hashlib.sha256(rules.encode() + self.tagger_parameters).hexdigest()[:16]
 
+    def masking_collator(self, mask_rate: float = 0.15) -> MaskingCollator:
+        """For going on with MLM under `Trainer`. The stock collator leaves a replaced word's tag in sight."""
+        return MaskingCollator(self, mask_rate)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in ("annotator", "spacy")}
 
@@ -113,7 +124,11 @@ class SetTokenizer(BertTokenizer):
         examples = zip(text, text_pair, strict=True) if text_pair is not None else text
         segments = [example if _depth(example) >= depth else (example,) for example in examples]
         owners = output.get("overflow_to_sample_mapping", range(len(segments)))
-        output.update(self._tag_ids(output, segments, owners, is_split_into_words))
+        tags = self._tag_ids(output, segments, owners, is_split_into_words)
+        if self.folds:
+            rows = zip(tags[self.folds], output.encodings, strict=True)
+            tags = {"token_type_ids": [(2 * np.array(row) + np.array(one.type_ids) % 2).tolist() for row, one in rows]}
+        output.update(tags)
 
         if not is_batch and return_tensors is None and not kwargs.get("return_overflowing_tokens"):
             output.data = {name: rows[0] if isinstance(rows[0], list) else rows for name, rows in output.items()}
@@ -186,6 +201,9 @@ class SetTokenizer(BertTokenizer):
         path = Path(save_directory, f"{filename_prefix}-{TAGGER_FILE}" if filename_prefix else TAGGER_FILE)
         path.write_bytes(self.tagger_parameters)
         saved = super()._save_pretrained(save_directory, file_names, filename_prefix=filename_prefix, **kwargs)
+        settings = json.loads(Path(file_names[0]).read_bytes())
+        settings["truncation_side"] = self.truncation_side + _NOT_FOR_STOCK_TOKENIZERS
+        Path(file_names[0]).write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
         return (*saved, str(path))
 
 

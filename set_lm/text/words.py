@@ -16,9 +16,8 @@ _AS_WRITTEN, _OPENING_QUOTE, _CLOSING_QUOTE = range(3)
 # A longer shape stays one word: NLTK's patterns give up after five seconds, which would make output depend on load.
 MAX_SHAPE = 4096
 
-_X, _ZERO, _APOSTROPHE = map(ord, "x0'")
+_X, _ZERO, _APOSTROPHE, _T = map(ord, "x0't")
 _CLOSERS = char_table("])}>\"'»")
-_STARTS_CLITIC = char_table("dDeEnN")  # d'ye, more'n, n't
 _CONTRACTIONS = to_codes("cannotgimme gonna gotta lemme wanna ").reshape(-1, 6)
 _CONTRACTION_STARTS = char_table("cCgGlLwW")
 
@@ -88,9 +87,10 @@ def _write_shape(codes: np.ndarray, start: int, end: int, shapes: np.ndarray, or
         if kind in (LETTER, DIGIT):
             while run_end < end and char_class(codes[run_end]) == kind:
                 run_end += 1
-            in_clitic = (i > start and codes[i - 1] == _APOSTROPHE) or (
-                run_end < end and codes[run_end] == _APOSTROPHE and is_in(codes[run_end - 1], _STARTS_CLITIC)
-            )
+            # Clitics are short, as in d'ye, more'n, 'twas and 'll, except that any word may end in the n of n't.
+            before_quote = run_end < end and codes[run_end] == _APOSTROPHE
+            is_short = run_end - i <= 4 and (before_quote or (i > start and codes[i - 1] == _APOSTROPHE))
+            in_clitic = is_short or (before_quote and run_end + 1 < end and codes[run_end + 1] | 32 == _T)
             if kind == DIGIT:
                 stand_in = _ZERO
             elif not (in_clitic or _may_be_contraction(codes, i, run_end)):

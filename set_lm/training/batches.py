@@ -116,6 +116,11 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     )
 
 
+def evaluation_tokens(device: torch.device) -> int:
+    """For one forward pass: what stays in a CPU's cache, and what keeps a GPU busy."""
+    return 2048 if device.type == "cpu" else 16_384
+
+
 def evaluate_passes(
     model: Any, plan: Plan, passes: list[np.ndarray], compute: Callable[[Examples, Batch], T]
 ) -> list[T]:

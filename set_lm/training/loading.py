@@ -8,6 +8,7 @@ import transformers
 from safetensors import SafetensorError
 
 from set_lm.model.config import SetConfig
+from set_lm.model.heads import TASKS
 from set_lm.support.errors import UserError
 from set_lm.support.files import checksum, digest_of
 from set_lm.support.models import model_folder
@@ -15,9 +16,19 @@ from set_lm.support.models import model_folder
 
 def load_config(name: str) -> SetConfig:
     try:
-        return SetConfig.from_pretrained(model_folder(name))
+        config = SetConfig.from_pretrained(model_folder(name))
     except (ValueError, OSError) as error:
         raise UserError(f"Cannot load {name}: {error}") from error
+    vars(config).pop("auto_map", None)  # it names an export's code, which does not come along
+    return config
+
+
+def task_of(config: SetConfig, name: str) -> str:
+    """Which of `heads.TASKS` a checkpoint was saved with."""
+    task = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
+    if task not in TASKS:
+        raise UserError(f"{name} has no head to predict with. Fine-tune it first with `set-lm finetune`.")
+    return task
 
 
 def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:

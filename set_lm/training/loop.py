@@ -21,6 +21,7 @@ from .runtime import Runtime
 from .step import Stepper, Task
 
 STOP_FILE = "STOP"  # for schedulers, whose signals launchers do not pass on
+_WORTH_SAVING_S = 30
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
@@ -55,8 +56,7 @@ def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str
             stack.callback(run.log.close)
         meter = stack.enter_context(Meter(label, task.steps, run.step, shown=runtime.is_main))
         while run.step < task.steps:
-            is_stopping = run.advance(meter, wants_to_stop=bool(signals) or (runtime.is_main and stop_file.exists()))
-            if is_stopping and run.step < task.steps:
+            if run.advance(meter, wants_to_stop=bool(signals) or (runtime.is_main and stop_file.exists())):
                 runtime.on_main(lambda: remove(stop_file))
                 message = (
                     f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
@@ -106,6 +106,8 @@ class _Run:
         self._timed_seconds += time.monotonic() - started
         if logs:
             self._write_line(meter, validates)
+        # The last step is saved too, since final scoring can take long; a run of moments is just done again.
+        saves |= is_last and self._runtime.on_main(lambda: time.monotonic() - self._saved_at > _WORTH_SAVING_S)
         if stops or saves or (config.save_every and self.step % config.save_every == 0):
             self._save()
         return stops

@@ -39,7 +39,10 @@ def _claim(folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[
         if record["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} has run format {record['format_version']}; upgrade set-lm to read it.")
         before = record["identity"]
-        grown = {key: identity[key] for key in may_grow if set(before.get(key, [None])) <= set(identity[key])}
+        is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
+        grown = {
+            key: identity[key] for key in may_grow if key in before and (is_open or {*before[key]} <= {*identity[key]})
+        }
         if change := first_difference(before | grown, identity):
             raise UserError(f"{folder} holds another run: {change}. Choose another --out, or put that setting back.")
         is_new = before != identity

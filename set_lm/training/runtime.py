@@ -3,24 +3,26 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedType, PartialState
+from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor, nn
 
 from set_lm.support.errors import UserError
 from set_lm.support.progress import say
 
-from .batches import Batch, Examples, Plan, evaluate_passes
+from .batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
 from .config import TrainConfig
 from .memory import keep_freed_memory
 
 T = TypeVar("T")
 CPU_TOKEN_BUDGET = 8192
+_PATIENCE = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Each of these changes how ZeRO lays out or updates the weights, which our optimizer and checkpoints rely on.
 _UNSUPPORTED_ZERO_SETTINGS = ("round_robin_gradients", "parameter_alignment", "zenflow")
@@ -69,8 +71,11 @@ class Runtime:
             torch.use_deterministic_algorithms(True)
         keep_freed_memory()
         if not torch.cuda.is_available():
-            PartialState(cpu=True)  # or else each process would run alone, as rank 0 of 1
-        self.accelerator = Accelerator(mixed_precision="no" if self.precision == "fp32" else self.precision)
+            PartialState(cpu=True, timeout=_PATIENCE)  # or else each process would run alone, as rank 0 of 1
+        self.accelerator = Accelerator(
+            mixed_precision="no" if self.precision == "fp32" else self.precision,
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+        )
         self.device: torch.device = self.accelerator.device
         self.rank: int = self.accelerator.process_index
         self.processes: int = self.accelerator.num_processes
@@ -103,6 +108,7 @@ class Runtime:
         if settings.get("gradient_accumulation_steps", 1) not in (1, "auto"):
             raise UserError(f"Remove gradient_accumulation_steps from the DeepSpeed settings: {derived}.")
         settings.pop("train_batch_size", None)
+        settings.get("fp16", {})["auto_cast"] = False  # it would round regression targets, and cannot rebuild a Batch
         settings.update(train_micro_batch_size_per_gpu=1, gradient_clipping=self.config.clip)
 
     def __str__(self) -> str:
@@ -152,6 +158,6 @@ class Runtime:
 
     def evaluate(self, model: nn.Module, plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
-        shares = plan.share(self.rank, self.processes, self.token_budget(model))
+        shares = plan.share(self.rank, self.processes, min(self.token_budget(model), evaluation_tokens(self.device)))
         results = evaluate_passes(model, plan, shares, compute)
         return gather_object(results) if self.processes > 1 else results

@@ -51,7 +51,10 @@ class Stepper:
         # DeepSpeed moves gradients as they appear, which a CUDA graph's fixed buffers do not allow.
         self._is_graphed = is_compiled and on_gpu and not runtime.uses_zero
         mode = "reduce-overhead" if self._is_graphed else None
-        losses = torch.compile(task.losses, mode=mode) if is_compiled else task.losses
+        losses = task.losses
+        if is_compiled:
+            torch._dynamo.config.optimize_ddp = False  # one graph, not one for each of DDP's buckets
+            losses = torch.compile(losses, mode=mode)
         matmul_dtype = torch.bfloat16 if runtime.precision == "bf16" else torch.float32
         self.optimizer = Optimizer(model, config, task.peak_rate, matmul_dtype)
         exact_weights = self.optimizer.weights() if runtime.uses_zero else {}

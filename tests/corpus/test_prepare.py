@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import transformers
 
+from set_lm import SetTokenizer
 from set_lm.corpus import documents, merge, parts, sources
 from set_lm.corpus.deduplication import SeenSentences
 from set_lm.corpus.shards import Corpus
@@ -21,6 +22,7 @@ from tests.text.test_tokenizer import TEXTS
 DOCUMENTS = made_up.documents(60)
 SMALL_BLOCKS = """
 import sys
+from set_lm import SetTokenizer
 from set_lm.corpus import documents, merge, parts, sources
 documents.PASSAGE_CHARS, sources.BLOCK_CHARS, parts.BLOCK_CHARS, merge.SHARD_TOKENS = 1500, 3000, 3000, 2000
 from set_lm.cli.main import main
@@ -126,7 +128,7 @@ def test_deduplication_is_exact_in_15_bytes_a_sentence():
     seen, oracle = SeenSentences(len(digests)), {}
     is_new = np.concatenate([seen.add(part) for part in np.array_split(digests, 3)])
     assert is_new.tolist() == [oracle.setdefault(tuple(row), i) == i for i, row in enumerate(digests.tolist())]
-    assert seen.nbytes <= 16 * len(digests)
+    assert seen._table.nbytes <= 16 * len(digests)
 
 
 def test_the_bytes_do_not_depend_on_workers_or_tasks(prepare, text, tmp_path, small_blocks):
@@ -146,10 +148,10 @@ def test_after_repeated_kills_the_bytes_are_the_same_and_no_part_is_made_twice(
     out = tmp_path / "killed"
     command = [sys.executable, "-c", SMALL_BLOCKS, "prepare", text, "--out", out, "--tokenizer", bert, "--workers", 2]
     made = {}
-    for pattern, count in (("parts/*.0", 3), ("parts/*.1[0-9]", 1), ("shard-*", 1)):
+    for pattern, count in (("*parts/*.0", 3), ("*parts/*.1[0-9]", 1), ("shard-*", 1)):
         with started(*command) as process:
             wait_until(lambda pattern=pattern, count=count: len(list(out.glob(pattern))) >= count, process)
-        for part in out.glob("parts/[!.]*.[0-9]*"):
+        for part in out.glob("*parts/[!.]*.[0-9]*"):
             assert made.setdefault(part, part.stat().st_mtime_ns) == part.stat().st_mtime_ns
     assert made
     run(*command)
@@ -216,7 +218,7 @@ def test_damaged_shards_are_refused_by_name_and_can_be_made_again(prepare, cli, 
         assert shard.name in message and problem in message
     prepare(text)
     assert contents(out) == before
-    transformers.BertTokenizer.from_pretrained(bert, do_lower_case=False).save_pretrained(out / "tokenizer")
+    SetTokenizer.from_bert(bert, do_lower_case=False).save_pretrained(out / "tokenizer")
     assert "not the tokenizer that wrote" in cli("pretrain", "--data", out, "--out", tmp_path / "run", fails=True)
     (out / "manifest.json").write_text('{"format_version": 99}')
     assert "upgrade set-lm" in cli("inspect", out, fails=True)

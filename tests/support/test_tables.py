@@ -58,9 +58,8 @@ def test_variants_give_the_same_rows(tmp_path, name):
     assert read(tmp_path, name, VARIANTS[name]) == ROWS
 
 
-@pytest.mark.parametrize("second", ['b, he said"', 'b" he said'])
-def test_bare_quotes_in_a_tsv_are_text(tmp_path, second):
-    assert read(tmp_path, "a.tsv", f'text\tlabel\n"a\t1\n{second}\t0\n') == [['"a', "1"], [second, "0"]]
+def test_bare_quotes_in_a_tsv_are_text(tmp_path):
+    assert read(tmp_path, "a.tsv", 'text\tlabel\n"a\t1\nb" he said\t0\n') == [['"a', "1"], ['b" he said', "0"]]
 
 
 def test_another_encoding_is_named(tmp_path):
@@ -77,6 +76,9 @@ def test_another_encoding_is_named(tmp_path):
         ("a.csv", 'text,label\n"open,a\nnext,b\n', "line 2: a quoted cell is not closed"),
         ("a.csv", "body;label\nx;a\n", "no column called 'text'.*holds 'body', 'label'.*--text_column"),
         ("a.csv", "sentence,claim,label\nx,y,a\n", "columns 'sentence' and 'claim'. Choose one"),
+        ("a.csv", "text,label,notes\nfine,a,\nWell, yes,b,\n", "line 3, has 4 cells"),
+        ("a.csv", "id,kind,tag\n1,claim,label\n2,post,x\n", "no column called"),
+        ("a.tsv", 'text\tlabel\n"a\t1\nb"\t0\n', "line 2: a quote opens here"),
         ("a.jsonl", '[{"text": "x"}]', "line 1, holds a list"),
         ("a.xlsx", workbook(TABLE, TABLE), "several sheets"),
         ("a.xlsx", b"text,label", "as a workbook"),

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from set_lm.model.heads import SetForTokenClassification
 from set_lm.support.files import digest_of
+from set_lm.support.hub import HUB_PREFIX
 from set_lm.training.batches import Batch, Examples
 from set_lm.training.runtime import Runtime
 
@@ -34,7 +35,11 @@ def finetune_bio(config: BioConfig) -> dict[str, dict[str, Any]]:
 
 
 def read_bio_problem(config: BioConfig) -> "SpanLabelling":
-    return SpanLabelling(read_bio(config), copies_labels=config.later_pieces == "same")
+    origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "local files"
+    notes: list[str] = []
+    problem = SpanLabelling(read_bio(config, notes), config.later_pieces == "same", origin)
+    problem.notes += notes
+    return problem
 
 
 def _roles(sentences: list[Sentence]) -> list[str]:
@@ -42,7 +47,8 @@ def _roles(sentences: list[Sentence]) -> list[str]:
 
 
 class SpanLabelling:
-    def __init__(self, splits: dict[str, list[Sentence]], copies_labels: bool) -> None:
+    def __init__(self, splits: dict[str, list[Sentence]], copies_labels: bool, origin: str = "") -> None:
+        self.description = f"{len(splits[TRAIN]):,} labelled sentences from {origin}"
         self.head, self.metric, self.needs_words = SetForTokenClassification, "f1", True
         self.splits, self._copies_labels = splits, copies_labels
         self.scored_splits = [split for split in splits if split != TRAIN]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from set_lm.support.errors import UserError
-from set_lm.support.hub_data import HUB_PREFIX, open_dataset, split_names, stream_rows
+from set_lm.support.hub import HUB_PREFIX, open_dataset, split_names, stream_rows
 from set_lm.support.tables import TABLE_SUFFIXES, Column, find_columns, read_table
 from set_lm.support.textfile import checked_lines, format_suffix, open_text
 
@@ -21,26 +21,28 @@ from .conll import looks_like_conll, read_conll
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
 
 HELD_OUT_SHARE = 0.15
-_SPLIT_NAMES = {
-    TRAIN: {"train", "training"},
-    VALIDATION: {"dev", "devel", "val", "valid", "validation", "testa"},
-    TEST: {"test", "testing", "testb"},
+_SPLIT_NAMES = {  # in order of precedence
+    TRAIN: re.compile("train"),
+    VALIDATION: re.compile(r"dev(?!ice)|(?<![a-z])e?val(?![a-z])|valid|testa(?![a-z])"),
+    TEST: re.compile("(?<!la)test"),
 }
 _NOT_DATA = re.compile(r"\.|(licen[cs]e|readme|copying)", re.IGNORECASE)
 _TEXT_NAMES = ("tokens", "words", "annotation", "answer_annotation", "annot_utt", "text", "sentence", "utterance")
 _TAG_NAMES = ("tags", "labels", "ner_tags", "bio_tags", "slots")
 
 
-def read_bio(config: BioConfig) -> dict[str, list[Sentence]]:
-    """Train, validation and test sentences. Splits that the data lacks are cut from its training set."""
+def read_bio(config: BioConfig, notes: list[str]) -> dict[str, list[Sentence]]:
+    """Train, validation and test sentences. `notes` learns what was left out, and which splits had to be cut."""
     if config.data.startswith(HUB_PREFIX):
         splits = _read_hub(config.data.removeprefix(HUB_PREFIX), config)
     else:
-        paths = _split_paths(Path(config.data).expanduser())
+        paths = _split_paths(Path(config.data).expanduser(), notes)
         splits = {split: [one for path in paths[split] for one in _read_path(path, config)] for split in paths}
     splits = {split: [sentence for sentence in sentences if sentence.words] for split, sentences in splits.items()}
     if not any(sentence.spans for sentence in splits.get(TRAIN, ())):
         raise UserError(f"{config.data} has no labelled span to train on. Check --text_column and --label_column.")
+    for split in (split for split in _SPLIT_NAMES if split not in splits):
+        notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
     splits |= _cut_missing_splits(splits, config.split_seed)
     if empty := [split for split, sentences in splits.items() if not sentences]:
         raise UserError(f"{config.data} has too few sentences for a {empty[0]} set.")
@@ -69,20 +71,21 @@ def _cut_missing_splits(splits: dict[str, list[Sentence]], seed: int) -> dict[st
 
 
 def _split_named(name: str) -> str | None:
-    words = set(re.findall("[a-z]+", name.lower()))
-    return next((split for split, names in _SPLIT_NAMES.items() if names & words), None)
+    return next((split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())), None)
 
 
 def _entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not _NOT_DATA.match(path.name))
 
 
-def _split_paths(path: Path) -> dict[str, list[Path]]:
+def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:
     if not path.exists():
         raise UserError(f"There is no file or folder {path}. For a dataset on the Hub, write {HUB_PREFIX}{path}.")
     entries = _entries(path) if path.is_dir() else []
     named = {split: [entry for entry in entries if _split_named(entry.name) == split] for split in _SPLIT_NAMES}
     if named[TRAIN]:
+        if others := [entry.name for entry in entries if not _split_named(entry.name)]:
+            notes.append(f"Not read, since their names name no split: {', '.join(others)}.")
         return {split: paths for split, paths in named.items() if paths}
     if held_out := named[VALIDATION] + named[TEST]:
         raise UserError(f"{path} has {held_out[0].name}, but nothing with `train` in its name.")

@@ -21,7 +21,7 @@ SENTENCES = [parse_brackets(line, "") for line in LINES]
 
 
 def read(path, **options):
-    return read_bio(BioConfig(model="", out="", data=str(path), **options))
+    return read_bio(BioConfig(model="", out="", data=str(path), **options), [])
 
 
 def write(folder, files):
@@ -89,7 +89,7 @@ def test_the_papers_example():
 
 
 def test_given_splits_are_kept_and_a_missing_one_is_cut_from_training(tmp_path):
-    splits = read(write(tmp_path, {"a/eng.train": "\n".join(LINES[1:]), "a/Test/x.txt": LINES[0]}))
+    splits = read(write(tmp_path, {"a/engtrain.bio": "\n".join(LINES[1:]), "a/TestSet/x.txt": LINES[0]}))
     assert splits["test"] == SENTENCES[:1] and len(splits["validation"]) == 3 and len(splits["train"]) == 17
 
 

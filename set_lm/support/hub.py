@@ -1,4 +1,4 @@
-"""Datasets on the Hugging Face Hub, streamed through `datasets` and retried where it gives up."""
+"""Asking the Hugging Face Hub, and streaming its datasets, with retries where the libraries give up."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,22 +25,27 @@ def _http_status(error: BaseException | None) -> int | None:
     return None
 
 
-def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
+def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connection: bool = False) -> T:
+    """A server that answers "later" is waited for. A machine without network access hears so at once, unless asked."""
     pauses = iter(RETRY_PAUSES_S)
     while True:
         try:
             return ask()
-        except Exception as error:  # datasets passes on the errors of every library beneath it
-            status = _http_status(error) or 0
-            # Only a server that answers "later" is waited for: a machine without network access hears at once.
-            if not (status == 429 or status >= 500) or (pause := next(pauses, None)) is None:
-                download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
-                raise UserError(
-                    f"Could not open the Hub dataset {name} ({_first_line(error)}). Check its id, config and split. "
-                    f"Without network access, {instead or download}."
-                ) from error
-            say(f"The Hub answered {status} for {name}; trying again in {pause} s")
+        except Exception as error:  # the clients pass on the errors of every library beneath them
+            status = _http_status(error)
+            may_pass = (
+                (status == 429 or status >= 500) if status else retries_connection and not isinstance(error, ValueError)
+            )
+            if not may_pass or (pause := next(pauses, None)) is None:
+                raise UserError(f"{failure} ({_first_line(error)}). {advice}") from error
+            say(f"{failure} ({_first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
+
+
+def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
+    download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
+    advice = f"Check its id, config and split. Without network access, {instead or download}."
+    return with_retries(ask, f"Could not open the Hub dataset {name}", advice)
 
 
 def split_names(name: str, config: str | None) -> list[str]:

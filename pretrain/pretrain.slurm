@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# sbatch [--nodes N] [--gpus-per-node G] pretrain/pretrain.slurm RUN_FOLDER --config set-66m --data CORPUS ...
+# Submit from the checkout, with set-lm's environment active. The job saves before its time limit and requeues itself.
+#SBATCH --job-name set-lm-pretrain
+#SBATCH --ntasks-per-node 1
+#SBATCH --gpus-per-node 4
+#SBATCH --cpus-per-task 8
+#SBATCH --time 4:00:00
+#SBATCH --signal B:USR1@180
+#SBATCH --requeue
+#SBATCH --open-mode append
+set -uo pipefail
+out=${1:?name the run folder first}
+shift
+
+# Launchers do not pass signals on, so the run is asked to stop through its folder.
+warned=0
+trap 'warned=1; [ ! -d "$out" ] || touch "$out/STOP"' USR1 TERM
+rm -f "$out/STOP"
+
+launch=(accelerate launch --config_file "${ACCELERATE_CONFIG:-configs/accelerate/multi-node.yaml}"
+  --num_machines "$SLURM_NNODES" --num_processes $((SLURM_NNODES * ${PROCESSES_PER_NODE:-$SLURM_GPUS_ON_NODE}))
+  --main_process_ip "$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)"
+  --main_process_port $((20000 + SLURM_JOB_ID % 10000)))
+# Each node learns its rank only inside srun.
+srun --kill-on-bad-exit bash -c 'exec "$1" "$2" --machine_rank "$SLURM_NODEID" "${@:3}"' _ \
+  "${launch[@]}" pretrain/run.py --out "$out" "$@" &
+step=$!
+while kill -0 $step 2>/dev/null; do wait $step; done # a signal ends a wait early
+wait $step
+status=$?
+
+if [ $warned = 1 ] && [ $status = 0 ] && [ ! -e "$out/metrics.json" ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status

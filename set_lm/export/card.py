@@ -1,0 +1,107 @@
+"""The model card."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from set_lm.model.config import SetConfig
+from set_lm.support.files import read_json
+from set_lm.support.models import FINAL
+from set_lm.training.run_folder import METRICS
+
+from .onnx_graph import GRAPH
+
+_PIPELINES = {"ForSequenceClassification": "text-classification", "ForTokenClassification": "token-classification"}
+_PIPELINE_USAGE = """from transformers import pipeline
+
+pipe = pipeline("{task}", model={name}, trust_remote_code=True{options})
+print(pipe({example}))"""
+_ONNX_USAGE = """import onnxruntime
+from transformers import AutoTokenizer
+from transformers.utils import cached_file
+
+tokenizer = AutoTokenizer.from_pretrained({name}, trust_remote_code=True)
+session = onnxruntime.InferenceSession(cached_file({name}, "{graph}"))
+(logits,) = session.run(None, dict(tokenizer({example}, return_tensors="np")))
+print(logits.argmax(-1))"""
+_PREDICATE_USAGE = """from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained({name}, trust_remote_code=True)
+model = AutoModelForTokenClassification.from_pretrained({name}, trust_remote_code=True)
+inputs = tokenizer(["She", "opened", "the", "door"], is_split_into_words=True, return_tensors="pt")
+inputs["token_type_ids"][0] = inputs["token_type_ids"].new_tensor([word == 1 for word in inputs.word_ids()])
+print([model.config.id2label[label] for label in model(**inputs).logits[0].argmax(-1).tolist()])"""
+
+
+def measured_scores(folder: Path) -> list[tuple[str, str, float, float | None]]:
+    """(split, metric, score, majority baseline) of the model in `folder`, if it is a run's final one."""
+    if folder.name != FINAL or not (folder.parent / METRICS).exists():
+        return []
+    metrics = read_json(folder.parent / METRICS)
+    own = next((run for run in metrics.get("runs", ()) if run["folder"] == metrics["best_run"]), metrics)
+    baselines = metrics.get("majority_baseline", {})
+    return [
+        (split, metric, score, baselines.get(split, {}).get(metric))
+        for split in own
+        if split.startswith(("validation", "test"))
+        for metric, score in own[split].items()
+    ]
+
+
+def _usage(config: SetConfig, task: str, form: str, name: str) -> str:
+    texts = ["She opened the [MASK]." if task == "fill-mask" else "She opened the door.", "It was open."]
+    texts = texts[: 1 + config.takes_pairs]
+    if form == "onnx":
+        return _ONNX_USAGE.format(name=json.dumps(name), graph=GRAPH, example=json.dumps(texts)[1:-1])
+    if config.marks_predicate:
+        return _PREDICATE_USAGE.format(name=json.dumps(name))
+    example = json.dumps(dict(zip(("text", "text_pair"), texts, strict=True)) if config.takes_pairs else texts[0])
+    options = ', aggregation_strategy="first"' if task == "token-classification" else ""
+    return _PIPELINE_USAGE.format(task=task, name=json.dumps(name), options=options, example=example)
+
+
+def _limits(config: SetConfig, tokenizer: Any, form: str) -> list[str]:
+    limits = [
+        f"It is for English, and takes up to {min(tokenizer.model_max_length, config.max_position_embeddings)} tokens."
+    ]
+    if config.uses_grammar:
+        limits.append("Use it only with this tokenizer, which tags the text. Taggers err more on informal text.")
+        limits.append("These scores alone do not show that grammar helps; that takes a baseline and several seeds.")
+    if config.uses_grammar and form == "bert":
+        pad = tokenizer.pad_token_type_id
+        limits.append(f"The tags are folded into `token_type_ids`. Pad those with {pad}: types 0 and 1 give NaN.")
+    if config.marks_predicate:
+        limits.append(
+            "It labels the roles of one predicate, whose pieces need token type 1. A pipeline cannot set that."
+        )
+    return [*limits, "It carries the biases of its training data, whose terms may also apply to it."]
+
+
+def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: str, scores: list) -> str:
+    task, history = _PIPELINES.get(kind, "fill-mask"), config.history or []
+    metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": task}
+    metadata["tags"] = ["set-lm", *["onnx"] * (form == "onnx")]
+    if history and history[0]["start"].count("/") == 1 and " " not in history[0]["start"]:
+        metadata["base_model"] = history[0]["start"]
+    packages = ["transformers", *(["onnxruntime"] if form == "onnx" else ["torch"]), "numba", "nltk"]
+    packages += ["spacy", tokenizer.spacy_model] if getattr(tokenizer, "spacy_model", None) else []
+    kinds = {config.grammar, config.grammar_table}
+    grammar = " and ".join(
+        words for key, words in {"pos": "part-of-speech tags", "dep": "dependency labels"}.items() if key in kinds
+    )
+    rows = [f"| {s} | {m} | {score:.4f} | {'' if base is None else f'{base:.4f}'} |" for s, m, score, base in scores]
+    table = "\n".join(["| split | metric | score | majority baseline |", "|---|---|---|---|", *rows])
+    sections = [
+        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
+        f"# A {'grammar-aware ' * bool(grammar)}encoder for {task.replace('-', ' ')}",
+        f"A BERT encoder of {config.num_hidden_layers} layers and width {config.hidden_size}, trained with set-lm."
+        + (f" It also reads each word's {grammar}, which its tokenizer supplies." if grammar else ""),
+        f"## Use\n\nIt needs {', '.join(packages)}, and neither set-lm nor NLTK's data.",
+        f"```python\n{_usage(config, task, form, name)}\n```",
+        "## Scores\n\n" + (table if rows else "None were measured for this checkpoint."),
+        f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
+        "## Limits\n\n" + "\n".join(f"- {limit}" for limit in _limits(config, tokenizer, form)),
+    ]
+    return "\n\n".join(sections) + "\n"

@@ -1,0 +1,102 @@
+"""`set-lm export`."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from set_lm import model as model_package
+from set_lm import text as text_package
+from set_lm.model import heads
+from set_lm.support.errors import UserError
+from set_lm.support.files import atomic, checksum, read_json, write_bytes, write_json
+from set_lm.support.models import load_set_tokenizer, load_tokenizer, model_folder, save_tokenizer
+from set_lm.support.progress import say
+from set_lm.text.tokenizer import SetTokenizer
+from set_lm.training.checkpoints import write_model
+from set_lm.training.loading import load_config, load_model, model_fingerprint, task_of
+
+from .card import measured_scores, model_card
+from .config import ExportConfig
+from .fold import fold, folded_output
+from .onnx_graph import require_onnx, write_graph
+from .upload import prepare_repository, upload
+
+FORMAT_VERSION = 1
+RECORD = "export.json"
+
+
+def export(config: ExportConfig) -> str | None:
+    """Returns the address of the commit, if there was an upload."""
+    shape, out = load_config(config.model), Path(config.out).expanduser()
+    task = task_of(shape, config.model)
+    folded = folded_output(shape) if config.format == "bert" else None
+    if config.format == "onnx":
+        require_onnx()
+    identity = {"format_version": FORMAT_VERSION, "format": config.format, "weights": model_fingerprint(config.model)}
+    is_written = _is_written(out, identity)
+    repository = prepare_repository(config.push, config.public) if config.push else None
+
+    if shape.uses_grammar or (task == "ForTokenClassification" and config.format == "set"):  # predict splits words
+        tokenizer = load_set_tokenizer(config.model, need_tag_rows=False, folds=folded)
+    else:
+        tokenizer = load_tokenizer(config.model, with_tags=False)
+    scores = measured_scores(model_folder(config.model))
+    card = model_card(shape, tokenizer, task, config.format, repository or out.resolve().name, scores)
+    if not is_written:
+        say(f"Exporting {config.model} to {out}")
+        model = load_model(getattr(heads, f"Set{task}"), config.model)[0]
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(out) as folder:
+            _write(folder, model, tokenizer, config.format)
+            files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
+            (folder / "README.md").write_text(card, encoding="utf-8")
+            write_json(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
+    if repository is None:
+        return None
+    record = read_json(out / RECORD)
+    if checksum(out / "README.md") == record["card"]:  # its snippet names the repository, unless the user has edited it
+        write_bytes(out / "README.md", card.encode())
+        write_json(out / RECORD, record | {"card": checksum(out / "README.md")})
+    say(f"Uploading to {repository}")
+    return upload(out, [*record["files"], "README.md", RECORD], repository)
+
+
+def _is_written(out: Path, identity: dict[str, Any]) -> bool:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return False
+    record = read_json(out / RECORD) if (out / RECORD).is_file() else {}
+    if not identity.items() <= record.items():
+        raise UserError(f"{out} holds something other than this export. Choose a new folder for --out.")
+    for name, expected in record["files"].items():
+        if not (out / name).is_file() or checksum(out / name) != expected:
+            raise UserError(f"{out / name} has changed since the export. Choose a new folder for --out.")
+    return True
+
+
+def _copy_code(package: Any, folder: Path) -> None:
+    for source in Path(package.__file__).parent.glob("[!_]*.py"):
+        shutil.copyfile(source, folder / source.name)
+
+
+def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
+    has_tagger = isinstance(tokenizer, SetTokenizer)
+    if form == "bert":
+        model = fold(model)
+    else:
+        classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
+        model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
+    if form == "onnx":
+        folder.mkdir()
+        model.config.auto_map = {"AutoConfig": "config.SetConfig"}
+        model.config.save_pretrained(folder)
+        shutil.copyfile(Path(model_package.__file__).with_name("config.py"), folder / "config.py")
+        write_graph(model, tokenizer, folder)
+    else:
+        write_model(folder, model, tokenizer, {name: weight.detach() for name, weight in model.named_parameters()})
+    if form == "set":
+        _copy_code(model_package, folder)
+    if has_tagger:
+        _copy_code(text_package, folder)
+    save_tokenizer(
+        tokenizer, folder, auto_map={"AutoTokenizer": ["tokenizer.SetTokenizer", None]} if has_tagger else None
+    )

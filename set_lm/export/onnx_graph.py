@@ -1,0 +1,60 @@
+"""A model as an ONNX graph for any batch size and length, checked against the model before it is kept."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from set_lm.support.errors import UserError
+
+GRAPH = "model.onnx"
+TOLERANCE = 1e-4
+_TRACED = ["A first sentence, for the tracer.", "A second.", "And the third one."]
+_CHECKED = ["The graph must also run on other shapes than it was traced with, such as this one.", "Yes."]
+
+
+def require_onnx() -> None:
+    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if find_spec(name) is None]:
+        raise UserError(f"--format onnx needs {', '.join(missing)}. Install set-lm with its [onnx] extra.")
+
+
+class _Logits(torch.nn.Module):
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+
+    def forward(self, inputs: list[torch.Tensor]) -> torch.Tensor:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
+def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
+    """The graph's inputs are the tokenizer's outputs, and its one output is `logits`."""
+    import onnxruntime
+
+    names = tokenizer.model_input_names
+    traced, checked = (
+        tokenizer(texts, padding=True, truncation=True, return_tensors="pt") for texts in (_TRACED, _CHECKED)
+    )
+    module = _Logits(model, names).eval()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        shapes = ([{0: "batch", 1: "length"} for _ in names],)
+        options = {"input_names": names, "output_names": ["logits"], "dynamic_shapes": shapes, "verbose": False}
+        program = torch.onnx.export(module, ([traced[name] for name in names],), **options)
+        expected = module([checked[name] for name in names]).numpy()
+    assert program is not None
+    # The exporter notes each node's Python stack, with this machine's paths in it.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    program.model.graph.metadata_props.clear()
+    program.save(folder / GRAPH, external_data=False)
+    session = onnxruntime.InferenceSession(folder / GRAPH, providers=["CPUExecutionProvider"])
+    (logits,) = session.run(None, {name: checked[name].numpy() for name in names})
+    if not (error := np.abs(logits - expected).max()) <= TOLERANCE:
+        raise UserError(
+            f"The ONNX graph differs from the model by {error:.1e}, more than {TOLERANCE}. It was not kept."
+        )

@@ -1,0 +1,18 @@
+"""What a model was trained on and how. It travels in the model's config, so it holds no local path and no text."""
+
+from pathlib import Path
+from typing import Any
+
+from .run_folder import identity_of
+
+_RECIPE_SETTINGS = ("seed", "objective", "train", "max_length", "dropout", "grammar_init", "later_pieces")
+
+
+def public_name(name: str) -> str:
+    """A Hub name, but never a path."""
+    return "a local model" if Path(name).expanduser().exists() or name.startswith((".", "/", "~")) else name
+
+
+def record_stage(model: Any, stage: str, start: str, data: str, config: Any) -> None:
+    recipe = {name: value for name, value in identity_of(config).items() if name in _RECIPE_SETTINGS}
+    model.config.history = [*(model.config.history or ()), {"stage": stage, "start": start, "data": data, **recipe}]

@@ -1,0 +1,39 @@
+"""The `bash` and `python` blocks of the manual run as written, on tiny data."""
+
+import gzip
+import re
+import shlex
+
+from set_lm.cli.parsing import parse
+from tests import made_up
+from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
+
+PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "export.md"]
+
+
+def test_the_manuals_examples_run(cli, bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "books").mkdir()
+    for number, document in enumerate(made_up.documents(20)):
+        (tmp_path / "books" / f"{number}.txt").write_text(document)
+    (tmp_path / "articles.jsonl.gz").write_bytes(gzip.compress(b'{"text": "One article."}'))
+    write_csv(tmp_path / "claims.csv", [("claim", "label"), *made_up.reviews(40)])
+    (tmp_path / "roles.txt").write_text("\n".join(made_up.bracketed_sentences(20)))
+    (tmp_path / "new.txt").write_text("The dog found a box.")
+    smaller = {"prepare": ["--tokenizer", bert, "--workers", 1], "pretrain": [*TINY_PRETRAINING, "--train.steps", 5]}
+    text = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
+    for language, block in re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(block)
+        else:
+            for _, command, *arguments in map(shlex.split, block.splitlines()):
+                cli(command, *arguments, *smaller.get(command, ()))
+    assert (tmp_path / "exports/claims/README.md").exists() and (tmp_path / "runs/comparison/report.html").exists()
+
+
+def test_the_other_commands_parse():
+    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    commands = re.findall(r"^set-lm (.*)", text.replace("\\\n", " "), re.MULTILINE)
+    assert len(commands) > 10
+    for command in commands:
+        parse(shlex.split(command, comments=True))
