@@ -7,13 +7,11 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 import pytest
 import torch
 import transformers
-from accelerate.state import AcceleratorState, PartialState
 from hypothesis import HealthCheck, settings
 
 from set_lm import SetTokenizer
-from set_lm.cli.main import main
 from tests import made_up
-from tests.helpers import TINY_PRETRAINING
+from tests.helpers import TINY_PRETRAINING, forget_accelerator, main
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -24,11 +22,6 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if "gpu" in item.keywords and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
-
-
-def forget_accelerator():
-    AcceleratorState._reset_state()
-    PartialState._reset_state()
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +36,7 @@ def cli(capsys):
 
     def run(*arguments, fails=False):
         capsys.readouterr()
-        forget_accelerator()
-        code = main(list(map(str, arguments)))
+        code = main(arguments)
         out, err = capsys.readouterr()
         assert bool(code) == fails, err
         return err[err.index("error: ") :] if fails else out
@@ -75,18 +67,12 @@ def corpus(bert, tmp_path_factory):
     (folder / "text").mkdir()
     for number, document in enumerate(made_up.documents(40)):
         (folder / "text" / f"{number:02}.txt").write_text(document)
-    assert (
-        main(
-            ["prepare", str(folder / "text"), "--out", str(folder / "out"), "--tokenizer", str(bert), "--workers", "1"]
-        )
-        == 0
-    )
+    assert main(["prepare", folder / "text", "--out", folder / "out", "--tokenizer", bert, "--workers", "1"]) == 0
     return folder / "out"
 
 
 @pytest.fixture(scope="session")
 def pretrained(corpus, tmp_path_factory):
     out = tmp_path_factory.mktemp("pretrained")
-    forget_accelerator()
-    assert main(["pretrain", "--data", str(corpus), "--out", str(out), *TINY_PRETRAINING, "--train.steps", "150"]) == 0
+    assert main(["pretrain", "--data", corpus, "--out", out, *TINY_PRETRAINING, "--train.steps", "150"]) == 0
     return out

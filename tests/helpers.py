@@ -10,7 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
+
+from set_lm.cli import main as command_line
 
 ROOT = Path(__file__).parents[1]
 SET_LM = [sys.executable, "-m", "set_lm"]
@@ -18,6 +21,16 @@ TINY_PRETRAINING = [
     *("--model.layers", "2", "--model.heads", "2", "--model.width", "32", "--objective.validation_pairs", "64"),
     *("--train.batch_size", "16", "--train.precision", "fp32"),
 ]
+
+
+def forget_accelerator():
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def main(arguments):
+    """A command's exit code, run in this process."""
+    forget_accelerator()
+    return command_line.main(list(map(str, arguments)))
 
 
 def read_json(path):

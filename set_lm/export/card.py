@@ -70,8 +70,7 @@ def _limits(config: SetConfig, tokenizer: Any, form: str) -> list[str]:
         limits.append("Use it only with this tokenizer, which tags the text. Taggers err more on informal text.")
         limits.append("These scores alone do not show that grammar helps; that takes a baseline and several seeds.")
     if config.uses_grammar and form == "bert":
-        pad = tokenizer.pad_token_type_id
-        limits.append(f"The tags are folded into `token_type_ids`. Pad those with {pad}: types 0 and 1 give NaN.")
+        limits.append("The tags are folded into `token_type_ids`. With plain BERT's types the answers are wrong.")
     if config.marks_predicate:
         limits.append(
             "It labels the roles of one predicate, whose pieces need token type 1. A pipeline cannot set that."

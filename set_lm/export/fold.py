@@ -46,8 +46,6 @@ def fold(model: Any) -> Any:
         elif encoder.grammar_table is not None:
             rows = rows + encoder.grammar_table.weight
         types = (rows[:, None] + encoder.embeddings.token_type_embeddings.weight).flatten(0, 1)
-        # No tag has id 0. A tokenizer without tags would send these types: it gets NaN, not a wrong answer.
-        types[:2] = torch.nan
         weights["bert.embeddings.token_type_embeddings.weight"] = types
         settings |= {"type_vocab_size": len(types), "has_folded_tags": True}
     bert = getattr(transformers, type(model).__name__.replace("Set", "Bert"))(transformers.BertConfig(**settings))

@@ -1,6 +1,6 @@
 """`set-lm finetune classify`: a classifier for the user's own labelled file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +61,14 @@ def read_labelled(config: ClassifyConfig) -> Classification:
             raise UserError(f"{file}, row {unknown.line}: the label {unknown.label!r} does not occur in {config.data}.")
     for other in sorted({row.label for split in rows.values() for row in split} - set(names.values())):
         notes.append(f"Read the label {other!r} as {names[other.casefold()]!r}.")
+    counts = Counter(row.label.casefold() for row in rows[TRAIN])
+    for row in rows[TRAIN]:
+        if (bare := row.label.rstrip(".,;")) != row.label and bare.casefold() in names:
+            raise UserError(
+                f"{config.data}, row {row.line}: is the label {row.label!r} meant to be {bare!r}? Respell it."
+            )
+        if counts[row.label.casefold()] == 1:
+            notes.append(f"The label {row.label!r} occurs only in row {row.line}. Is it a slip?")
     if VALIDATION not in rows:
         rows[TRAIN], rows[VALIDATION] = _stratified(rows[TRAIN], config.dev_share)
         if not rows[VALIDATION]:

@@ -1,11 +1,12 @@
 """Labels as people type them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,00?)")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,00?|(?:\.0+)?[eE]\+00)")
 
 
 def cell_text(cell: Any) -> str:
@@ -16,7 +17,7 @@ def cell_text(cell: Any) -> str:
 
 
 def label_text(cell: Any) -> str:
-    text = cell_text(cell)
+    text = unicodedata.normalize("NFKC", cell_text(cell))
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 

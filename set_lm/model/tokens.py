@@ -36,6 +36,7 @@ def unpad(
         if tensor is not None and (tensor.dim() != 2 or tensor.shape != input_ids.shape):
             raise ValueError(f"{name} has shape {tuple(tensor.shape)}, and input_ids {tuple(input_ids.shape)}.")
     length = input_ids.shape[1]
+    position_ids = torch.arange(length, device=input_ids.device) if position_ids is None else position_ids
     slots = is_real.flatten().nonzero()[:, 0]
     ids = input_ids.flatten()[slots]
     tokens = Tokens(
@@ -43,7 +44,7 @@ def unpad(
         None if grammar_ids is None else grammar_ids.flatten()[slots],
         None if dependency_ids is None else dependency_ids.flatten()[slots],
         torch.zeros_like(ids) if token_type_ids is None else token_type_ids.flatten()[slots],
-        slots % length if position_ids is None else position_ids.expand_as(input_ids).flatten()[slots],
+        position_ids.expand_as(input_ids).flatten()[slots],
         torch.nn.functional.pad(is_real.sum(1).cumsum(0), (1, 0)).int(),
         length,
     )

@@ -58,7 +58,7 @@ class SetTokenizer(BertTokenizer):
         self.tagger, self.dependencies, self.folds = tagger, dependencies, folds
         kwargs["truncation_side"] = kwargs.get("truncation_side", "right").removesuffix(_NOT_FOR_STOCK_TOKENIZERS)
         super().__init__(tagger=tagger, dependencies=dependencies, spacy_model=self.spacy_model, folds=folds, **kwargs)
-        self._pad_token_type_id = 2 * NONE_TAG_ID if folds else 0
+        self._pad_token_type_id = 2 * NONE_TAG_ID * bool(folds)
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
         self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 0 if folds else 1 + dependencies]]
         self.has_tag_rows = all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS)
@@ -204,6 +204,9 @@ class SetTokenizer(BertTokenizer):
         settings = json.loads(Path(file_names[0]).read_bytes())
         settings["truncation_side"] = self.truncation_side + _NOT_FOR_STOCK_TOKENIZERS
         Path(file_names[0]).write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
+        if self.folds:  # a runtime that reads tokenizer.json by itself then sends types that the model lacks, and fails
+            backend = Path(saved[-1])
+            backend.write_bytes(re.sub(rb'"type_id": [01]\b', b'"type_id": 9999', backend.read_bytes()))
         return (*saved, str(path))
 
 

@@ -9,6 +9,7 @@ import datasets
 import evaluate
 import nltk
 import pytest
+import tokenizers
 import torch
 import transformers
 from transformers import AutoModel, AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer, pipeline
@@ -59,7 +60,9 @@ with pytest.raises(KeyError, match="set-lm"):
     transformers.BertModel.from_pretrained("classifier")
 with pytest.raises(ValueError, match="needs grammar_ids"):
     AutoModel.from_pretrained("classifier", **TRUST)(torch.tensor([[101, 102]]))
-assert AutoModel.from_pretrained("folded")(torch.tensor([[101, 102]]))[0].isnan().all()
+bare = tokenizers.Tokenizer.from_file("folded/tokenizer.json").encode("A dog.")
+with pytest.raises(IndexError):
+    AutoModel.from_pretrained("folded")(torch.tensor([bare.ids]), token_type_ids=torch.tensor([bare.type_ids]))
 
 for card in Path().glob("*/README.md"):
     exec(re.search(r"```python\n(.*?)```", card.read_text(), re.DOTALL)[1])
@@ -72,9 +75,8 @@ check_classifier("again")
 numbers = classify.model.config.label2id
 labels = [numbers[answer["label"]] for answer in expected["classifier"]]
 data = datasets.Dataset.from_dict({"text": texts, "label": labels})
-scores = evaluate.evaluator("text-classification").compute(
-    classify, data, metric=Accuracy(keep_in_memory=True), label_mapping=numbers
-)
+options = {"tokenizer": classify.tokenizer, "metric": Accuracy(keep_in_memory=True), "label_mapping": numbers}
+scores = evaluate.evaluator("text-classification").compute(classify.model, data, **options)
 assert scores["accuracy"] == 1
 
 masked = [answer["text"] for answer in expected["pretrained"]]

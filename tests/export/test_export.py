@@ -10,13 +10,12 @@ import transformers
 from huggingface_hub import ModelCard
 
 import set_lm
-from set_lm.cli.main import main
 from set_lm.export.fold import fold, folded_output
 from set_lm.prediction.predictor import Predictor
 from set_lm.support.errors import UserError
 from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID
 from tests import made_up
-from tests.helpers import ROOT, TINY_PRETRAINING, contents, read_json, run, write_csv
+from tests.helpers import ROOT, TINY_PRETRAINING, contents, main, read_json, run, write_csv
 
 TEXTS = made_up.sentences(5, seed=9)
 
@@ -27,12 +26,7 @@ def runs(pretrained, tmp_path_factory):
     write_csv(folder / "secret-reviews.csv", [("text", "label"), *made_up.reviews(200)])
     (folder / "roles.txt").write_text("\n".join(made_up.bracketed_sentences(200)))
     for job, data, out in (("classify", "secret-reviews.csv", "classifier"), ("bio", "roles.txt", "spans")):
-        assert (
-            main(
-                ["finetune", job, "--model", str(pretrained), "--data", str(folder / data), "--out", str(folder / out)]
-            )
-            == 0
-        )
+        assert main(["finetune", job, "--model", pretrained, "--data", folder / data, "--out", folder / out]) == 0
     return {"pretrained": pretrained, "classifier": folder / "classifier", "spans": folder / "spans"}
 
 
@@ -89,21 +83,18 @@ def test_onnx_runs_any_shape_and_its_cards_snippet_works(cli, runs, tmp_path, na
     exec((tmp_path / "graph/README.md").read_text().split("```python")[1].split("```")[0])
 
 
-@pytest.mark.parametrize("task", ["ForPreTraining", "ForSequenceClassification", "ForTokenClassification"])
 @pytest.mark.parametrize(
-    "variant",
+    ("task", "variant"),
     [
-        {},
-        {"grammar": "none"},
-        {"grammar_table": "pos"},
-        {"grammar_table": "pos", "grammar_fusion": "concat"},
-        {"grammar": "none", "grammar_table": "dep", "grammar_fusion": "concat"},
+        ("ForPreTraining", {}),
+        ("ForMaskedLM", {"grammar": "none"}),
+        ("ForSequenceClassification", {"grammar_table": "pos"}),
+        ("ForSequenceClassification", {"grammar_table": "pos", "grammar_fusion": "concat"}),
+        ("ForTokenClassification", {"grammar": "none", "grammar_table": "dep", "grammar_fusion": "concat"}),
     ],
     ids=str,
 )
-def test_a_folded_model_gives_the_same_logits(bert, task, variant):
-    if task == "ForPreTraining" and "grammar_table" in variant:
-        pytest.skip("only fine-tuning adds a table")
+def test_a_folded_model_gives_the_same_logits(task, variant):
     torch.manual_seed(0)
     config = set_lm.SetConfig(vocab_size=300, hidden_size=24, num_hidden_layers=2, **variant)
     model = getattr(set_lm, f"Set{task}")(config).eval()

@@ -27,7 +27,7 @@ def test_labels_as_people_type_them(tmp_path):
     ]
     messy = read(tmp_path, [(text, label if i % 5 == 0 else label.lower()) for i, (text, label) in enumerate(messy)])
     assert messy.fingerprint == clean.fingerprint and "Read the label 'PRAISE' as 'praise'." in messy.notes
-    numbers = read(tmp_path, zip(made_up.sentences(12), ["1", "1.0", "10", "10,0", "2", "007"] * 2, strict=True))
+    numbers = read(tmp_path, zip(made_up.sentences(12), ["１", "1.0", "10", "10,0", "2", "007"] * 2, strict=True))
     assert numbers.classes == ["1", "2", "10", "007"]
 
 
@@ -51,6 +51,7 @@ def test_pairs_and_named_columns(tmp_path):
         ([(text, "same") for text, _ in REVIEWS], "Every label"),
         ([(text, i) for i, (text, _) in enumerate(REVIEWS)], "200 different labels in 200 rows"),
         ([("One.", "a"), ("Two.", "b")], "too few different rows"),
+        ([*REVIEWS, ("Hm.", "praise.")], "row 202: is the label 'praise.' meant"),
         ([("", "a")], "no row with both"),
     ],
 )

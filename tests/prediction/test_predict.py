@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from set_lm import SetForMaskedLM, SetTokenizer
-from set_lm.cli.main import main
 from set_lm.prediction.predictor import Predictor
 from set_lm.prediction.stream import readable
 from tests import made_up
-from tests.helpers import SET_LM, json_lines, started, write_csv
+from tests.helpers import SET_LM, json_lines, main, started, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def pair_model(pretrained, tmp_path_factory):
         "--max_length",
         32,
     ]
-    assert main(["finetune", "classify", *map(str, options)]) == 0
+    assert main(["finetune", "classify", *options]) == 0
     return folder / "out"
 
 

@@ -15,7 +15,7 @@ from set_lm.support.tables import TABLE_SUFFIXES, Column, find_columns, read_tab
 from set_lm.support.textfile import checked_lines, format_suffix, open_text
 
 from ..config import BioConfig
-from ..labels import cell_text, spellings
+from ..labels import cell_text, label_text, spellings
 from ..problem import TEST, TRAIN, VALIDATION
 from .conll import looks_like_conll, read_conll
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
@@ -151,7 +151,7 @@ def _read_records(
                 tags = [tag_names[tag] if isinstance(tag, int) and 0 <= tag < len(tag_names) else tag for tag in tags]
             places = frame.get("predicate")
             places = [] if places in (None, "") else places if isinstance(places, list) else [places]
-            numbers = tuple(int(place) if isinstance(place, str) and place.isdecimal() else place for place in places)
+            numbers = tuple(int(text) if (text := label_text(place)).isdecimal() else place for place in places)
             yield tagged_sentence(words, tags, where, numbers)
 
 
