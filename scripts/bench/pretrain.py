@@ -88,9 +88,8 @@ def best_peer(name, make, shape, steps, runtime, may_compile):
     return max(rates.values())
 
 
-def peer_steps(task, count, micro_batch, device, is_grouped):
+def peer_steps(task, count, size, micro_batch, device, is_grouped):
     plans = [task.batch(step) for step in range(count)]
-    size = len(plans[0].lengths)
     parts = [plan.build(np.arange(size)) for plan in plans]
     names = ("lengths", "labels", "ids", "segments", "grammar", "token_labels")
     examples = replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
@@ -123,6 +122,7 @@ def main():
     parser.add_argument("corpus")
     parser.add_argument("--steps", type=int, default=60, help="our timed steps, after as many to warm up")
     parser.add_argument("--peer-steps", type=int, default=6)
+    parser.add_argument("--peer-batch", type=int, help="pairs in a peer's step, where ours would take it too long")
     parser.add_argument("--peer-micro-batch", type=int, default=512 if torch.cuda.is_available() else 32)
     parser.add_argument("--peers", nargs="*", default=["bert", "modernbert"], choices=["bert", "modernbert"])
     options, rest = parser.parse_known_args()
@@ -151,7 +151,10 @@ def main():
         "modernbert": ("ModernBertForMaskedLM", modern_bert, True),
     }
     for name, make, is_tuned in map(peers.get, options.peers):
-        steps = peer_steps(task, options.peer_steps, min(options.peer_micro_batch, size), runtime.device, is_tuned)
+        batch = min(options.peer_batch or size, size)
+        steps = peer_steps(
+            task, options.peer_steps, batch, min(options.peer_micro_batch, batch), runtime.device, is_tuned
+        )
         rate = best_peer(name, make, shape, steps, runtime, is_tuned)
         report(f"{name} at its best", rate, "tokens/s", f"set-lm is {ours / rate:.2f}x")
 
