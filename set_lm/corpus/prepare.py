@@ -40,19 +40,19 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     }
     store = PartStore(out / PARTS, [FORMAT_VERSION, version("nltk"), tokenizer.fingerprint, config.max_sentence_words])
     # The tasks of an array tag side by side, and take the lock only to merge.
-    is_array = config.task_count > 1
+    is_array, workers = config.task_count > 1, config.workers or _cores()
     with nullcontext() if is_array else locked(out):
         if not _is_finished(out, recipe):
             make_folder(out / PARTS)
             inputs = [part for source in sources for part in source.inputs]
             tagger = BlockTagger(tokenizer, config.max_sentence_words)
             try:
-                store.fill(inputs, tagger, config.workers or _cores(), config.task_number, config.task_count)
+                store.fill(inputs, tagger, workers, config.task_number, config.task_count)
             except UserError:
                 if not (is_array and _is_finished(out, recipe)):  # another task merged while this one still read
                     raise
         with locked(out, wait=True) if is_array else nullcontext():
-            if not (_is_finished(out, recipe) or _write_corpus(out, sources, store, recipe, tokenizer)):
+            if not (_is_finished(out, recipe) or _write_corpus(out, sources, store, recipe, tokenizer, workers)):
                 say(f"Task {config.task} is done. The last task to finish will write the corpus.")
                 return None
             remove(out / PARTS)
@@ -82,7 +82,7 @@ def _is_finished(out: Path, recipe: dict[str, Any]) -> bool:
 
 
 def _write_corpus(
-    out: Path, sources: list[Source], store: PartStore, recipe: dict[str, Any], tokenizer: "SetTokenizer"
+    out: Path, sources: list[Source], store: PartStore, recipe: dict[str, Any], tokenizer: "SetTokenizer", workers: int
 ) -> bool:
     """Merge the parts if all are there. The manifest comes last: until then nothing reads the folder as a corpus."""
     paths: list[list[Path]] = [[] for _ in sources]
@@ -94,7 +94,7 @@ def _write_corpus(
     if not (out / MANIFEST).exists():
         for stale in out.glob("shard-*.safetensors"):
             remove(stale)
-    figures = merge(paths, out, recipe["settings"]["validation_share"])
+    figures = merge(paths, out, recipe["settings"]["validation_share"], workers)
     remove(out / TOKENIZER)
     with atomic(out / TOKENIZER) as folder:
         save_tokenizer(tokenizer, folder)

@@ -88,6 +88,7 @@ class _Run:
         self._window = torch.tensor(state["window"], device=runtime.device) * runtime.is_main
         self.log = Log(folder, self.step, list(config.trackers)) if runtime.is_main else None
         self._saved_at = self._plotted_at = time.monotonic()
+        self._status = ""
         self._timed_tokens, self._timed_seconds = 0, 0.0
 
     def advance(self, meter: Meter, wants_to_stop: bool) -> bool:
@@ -105,7 +106,8 @@ class _Run:
         stops, saves = map(bool, totals[2:].tolist()) if logs or runtime.device.type == "cpu" else (False, False)
         self._timed_seconds += time.monotonic() - started
         if logs:
-            self._write_line(meter, validates)
+            self._write_line(validates)
+        meter.update(self.step, f"step {self.step:,}{self._status}")
         # The last step is saved too, since final scoring can take long; a run of moments is just done again.
         saves |= is_last and self._runtime.on_main(lambda: time.monotonic() - self._saved_at > _WORTH_SAVING_S)
         if stops or saves or (config.save_every and self.step % config.save_every == 0):
@@ -124,7 +126,7 @@ class _Run:
                 "Start a run with a lower --train.lr."
             )
 
-    def _write_line(self, meter: Meter, validates: bool) -> None:
+    def _write_line(self, validates: bool) -> None:
         task, window = self._task, self._whole_window()
         losses = {name: window[i] / max(window[2 + i], 1) for i, name in enumerate(task.loss_names) if name}
         rate = self._timed_tokens / self._timed_seconds
@@ -132,7 +134,7 @@ class _Run:
         line = {"step": self.step, **losses, "lr": lr, "tokens": self._tokens, "tokens_per_s": round(rate, 1)}
         self._window.zero_()
         self._timed_tokens, self._timed_seconds = 0, 0.0
-        meter.update(self.step, f"step {self.step:,}  loss {next(iter(losses.values())):.3f}  {rate:,.0f} tokens/s")
+        self._status = f"  loss {next(iter(losses.values())):.3f}  {rate:,.0f} tokens/s"
         if validates:
             scores = task.validate()
             line |= {f"validation_{name}": score for name, score in scores.items()}
