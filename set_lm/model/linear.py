@@ -21,10 +21,11 @@ class Linear(nn.Linear):
 def linear(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if (
         _CONVOLUTION_IS_FASTER
-        and runs_on_cpu_kernels(hidden)
-        and hidden.dtype == torch.float32
+        and not torch.compiler.is_compiling()  # before the size, which would be fixed by being looked at
+        and hidden.shape[0] >= _CONVOLUTION_MIN_TOKENS
         and hidden.dim() == 2
-        and len(hidden) >= _CONVOLUTION_MIN_TOKENS
+        and hidden.dtype == torch.float32
+        and runs_on_cpu_kernels(hidden)
         and not torch.is_autocast_enabled("cpu")
     ):
         image, filters = hidden[None, :, None].permute(0, 3, 1, 2), weight[:, None, None].permute(0, 3, 1, 2)

@@ -63,7 +63,7 @@ class Predictor:
         return [text_fields(text) | answer for text, answer in zip(inputs, answers, strict=True)]
 
     def _run(self, examples: Examples, compute: Any) -> list[Any]:
-        plan = Plan(examples.lengths, examples.picker())
+        plan = Plan(examples.lengths, examples.picker() if len(examples) > 1 else lambda _: examples)
         return evaluate_passes(self.model, plan, plan.share(0, 1, evaluation_tokens(self.model.device)), compute)
 
     def _logits(self, examples: Examples) -> np.ndarray:

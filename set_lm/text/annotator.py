@@ -15,6 +15,8 @@ from .tagger import Tagger
 from .tags import NONE_TAG_ID
 from .words import QUOTE_WORDS, WordSplitter
 
+_NO_TAG = np.array([NONE_TAG_ID], np.uint8)
+
 
 @dataclass(frozen=True)
 class Annotation:
@@ -27,7 +29,7 @@ class Annotation:
     word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
-        """The word that holds each character. Fastest when the offsets mostly rise."""
+        """The word that holds each character, and -1 for offset -1. Fastest when the offsets mostly rise."""
         return _last_at_or_before(self.word_starts, offsets)
 
     def sentence_words(self, text: str) -> list[list[str]]:
@@ -54,7 +56,7 @@ class Annotator:
             sentences, owners = sentence_splitter.split(codes, texts)
             starts, spellings, sentence_ends = word_splitter.split(codes, sentences)
             tags = self._tagger.tag(codes, spellings, sentence_ends)
-        return Annotation(sentences, owners, sentence_ends, starts, np.append(tags, np.uint8(NONE_TAG_ID)))
+        return Annotation(sentences, owners, sentence_ends, starts, np.concatenate((tags, _NO_TAG)))
 
     def tag_words(self, sentences: list[list[str]]) -> np.ndarray:
         """The tag ids of sentences that are already split into words, end to end."""
@@ -66,9 +68,11 @@ class Annotator:
 
 @njit(cache=True)
 def _last_at_or_before(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    found = np.empty(len(offsets), np.int32)
+    found = np.full(len(offsets), -1, np.int32)
     word = -1
     for i in range(len(offsets)):
+        if offsets[i] < 0:
+            continue
         while word >= 0 and starts[word] > offsets[i]:
             word -= 1
         while word + 1 < len(starts) and starts[word + 1] <= offsets[i]:

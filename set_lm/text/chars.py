@@ -62,12 +62,15 @@ def without_surrogates(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def spans_of(lengths: np.ndarray, gap: int) -> np.ndarray:
-    """The (start, end) rows of strings with these lengths once joined by `gap` characters."""
-    ends = np.cumsum(lengths + gap, dtype=np.int64) - gap
-    return np.stack([ends - lengths, ends], axis=1).astype(np.int32)
+@njit(cache=True)
+def _spans(lengths: np.ndarray) -> np.ndarray:
+    spans, start = np.empty((len(lengths), 2), np.int32), 0
+    for i, length in enumerate(lengths):
+        spans[i, 0], spans[i, 1] = start, start + length
+        start += length + 1
+    return spans
 
 
 def join(texts: list[str]) -> tuple[str, np.ndarray]:
-    """One string for a batch, and each text's span in it."""
-    return "\n".join(texts), spans_of(np.fromiter(map(len, texts), np.int64, len(texts)), 1)
+    """One string for a batch, and each text's (start, end) in it."""
+    return "\n".join(texts), _spans(np.array(list(map(len, texts)), np.int64))

@@ -41,6 +41,9 @@ class SentenceSplitter:
     def split(self, codes: np.ndarray, paragraphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (start, end) sentences of each (start, end) paragraph of straightened text, and each one's paragraph."""
         candidates = _candidates(codes, paragraphs)
+        return _sentences(codes, paragraphs, self._breaks(codes, candidates) if len(candidates) else candidates)
+
+    def _breaks(self, codes: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         keys = self._endings.keys(codes, np.ascontiguousarray(candidates[:, :NEXT_START]))
         breaks = (self._endings.rows[keys, 0] == 1) & (codes[candidates[:, NEXT_START]] > ord(" "))
         unclear = np.flatnonzero(~breaks)
@@ -52,7 +55,7 @@ class SentenceSplitter:
             )
             # To Punkt all numbers are one word.
             breaks[unclear] = [self._contains_break(_NUMBER.sub("0", context)) for context in contexts]
-        return _sentences(codes, paragraphs, candidates[breaks])
+        return candidates[breaks]
 
     def _judge_endings(self, endings: list[str]) -> tuple[np.ndarray, np.ndarray]:
         return one_row_each(np.fromiter(map(self._always_ends_sentence, endings), np.int32))

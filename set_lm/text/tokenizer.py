@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -136,40 +136,34 @@ class SetTokenizer(BertTokenizer):
 
     def _tag_ids(self, output: BatchEncoding, examples: list, owners: Any, is_split: bool) -> dict[str, list]:
         """Tag whole texts, before truncation, and look each piece's tag up by its offset or its word's number."""
-        segments = list(chain.from_iterable(examples))
-        encodings = output.encodings
-        lengths = list(map(len, encodings))
-        # Which segment each piece belongs to; NaN for the special tokens and padding that no segment has.
-        sides = np.array(list(chain.from_iterable(encoding.sequence_ids for encoding in encodings)), float)
-        in_text = ~np.isnan(sides)
-        first_segments = np.cumsum([0, *map(len, examples)])[list(owners)]
-        piece_segments = (np.repeat(first_segments, lengths) + sides)[in_text].astype(np.int64)
-
+        segments, first_segments = list(chain.from_iterable(examples)), list(accumulate(map(len, examples), initial=0))
+        # Where each segment starts among all words, or in the joined text; then each piece, with -1 for none.
+        starts = list(accumulate((len(segment) + (not is_split) for segment in segments), initial=0))
+        places = [
+            -1 if side is None else starts[first_segments[owner] + side] + (place if is_split else place[0])
+            for one, owner in zip(output.encodings, owners, strict=True)
+            for side, place in zip(one.sequence_ids, one.word_ids if is_split else one.offsets, strict=True)
+        ]
+        words = np.array(places, np.int32)
         if is_split:
-            sentences = [list(map(self._hide_special_tokens, words)) for words in segments]
-            numbers = np.array([word or 0 for encoding in encodings for word in encoding.word_ids], np.int64)
-            words = np.cumsum([0, *map(len, segments)])[piece_segments] + numbers[in_text]
-            word_tags = [self.annotator.tag_words(sentences)]
+            sentences = [list(map(self._hide_special_tokens, segment)) for segment in segments]
+            word_tags = [np.append(self.annotator.tag_words(sentences), NONE_TAG_ID)]
         else:
             text, spans = join(segments)
             text = self._hide_special_tokens(text)
             annotation = self.annotator.annotate(text, spans)
             sentences = annotation.sentence_words(text) if self.spacy_model else []
-            offsets = np.array([start for encoding in encodings for start, _ in encoding.offsets], np.int32)
-            words = annotation.words_at(spans[piece_segments, 0] + offsets[in_text])
-            word_tags = [annotation.word_tags]
+            words, word_tags = annotation.words_at(words), [annotation.word_tags]
         if self.spacy_model:
-            tags, labels = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences]).T
+            labelled = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences])
+            tags, labels = (np.append(column, NONE_TAG_ID) for column in labelled.T)
             word_tags = [tags if self.tagger == "spacy" else word_tags[0], labels][: 1 + self.dependencies]
 
-        ids = np.fromiter(chain.from_iterable(output["input_ids"]), np.int64, len(sides))
-        piece_tags = np.full((len(word_tags), len(ids)), NONE_TAG_ID, np.uint8)
-        piece_tags[:, in_text] = [tags[words] for tags in word_tags]
-        for token_id, tag in self._special_tags.items():
-            piece_tags[:, ids == token_id] = tag
-        bounds = list(pairwise(accumulate(lengths, initial=0)))
-        flat = zip(_TAG_OUTPUTS, piece_tags.tolist(), strict=False)
-        return {name: [tags[start:end] for start, end in bounds] for name, tags in flat}
+        special, rows = self._special_tags.get, {}
+        for name, tags in zip(_TAG_OUTPUTS, word_tags, strict=False):
+            piece_tags = iter(tags[words].tolist())  # map stops at the end of each row's ids
+            rows[name] = [list(map(special, ids, piece_tags)) for ids in output["input_ids"]]
+        return rows
 
     @cached_property
     def _special_tags(self) -> dict[int, int]:

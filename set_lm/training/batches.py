@@ -64,6 +64,8 @@ class Plan:
         """The example numbers of each forward pass of one process. All processes get equally many, perhaps empty."""
         ends = np.cumsum(self.lengths)
         passes = -(-int(ends[-1]) // (processes * token_budget))
+        if processes * passes == 1:
+            return [np.arange(len(ends))]
         cuts = np.searchsorted(ends, np.linspace(0, ends[-1], processes * passes + 1), side="right")
         return [np.arange(start, end) for start, end in pairwise(cuts[rank * passes : (rank + 1) * passes + 1])]
 
@@ -97,9 +99,11 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
 
     real, longest = len(examples.ids), int(examples.lengths.max())
     longest = max(longest, min(1 << (longest - 1).bit_length(), max_length))
-    size = _rounded_up(real, 16) if len(examples) > 1 else real
-    lengths = np.append(examples.lengths, np.diff(np.append(np.arange(real, size, longest), size)))
-    sequences = _rounded_up(len(lengths), 8)
+    is_alone = len(examples) == 1  # one sentence is answered soonest without filler
+    size = real if is_alone else _rounded_up(real, 16)
+    filler = [min(longest, size - start) for start in range(real, size, longest)]
+    lengths = np.append(examples.lengths, filler) if filler else examples.lengths
+    sequences = 1 if is_alone else _rounded_up(len(lengths), 8)
     ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
