@@ -60,6 +60,10 @@ class SpanLabelling:
             for role in self._roles
             if role not in trained
         ]
+        if any(sentence.predicate for sentence in splits[TRAIN]):
+            self.notes.append(
+                "As in seqeval, the given predicate's own span counts; published SRL scores leave it out."
+            )
         self.model_settings = {
             "id2label": dict(enumerate(self._tags)),
             "label2id": {tag: number for number, tag in enumerate(self._tags)},
