@@ -42,7 +42,8 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     # The tasks of an array tag side by side, and take the lock only to merge.
     is_array, workers = config.task_count > 1, config.workers or _cores()
     with nullcontext() if is_array else locked(out):
-        if not _is_finished(out, recipe):
+        is_finished = _is_finished(out, recipe)
+        if not is_finished:
             make_folder(out / PARTS)
             inputs = [part for source in sources for part in source.inputs]
             tagger = BlockTagger(tokenizer, config.max_sentence_words)
@@ -52,7 +53,8 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
                 if not (is_array and _is_finished(out, recipe)):  # another task merged while this one still read
                     raise
         with locked(out, wait=True) if is_array else nullcontext():
-            if not (_is_finished(out, recipe) or _write_corpus(out, sources, store, recipe, tokenizer, workers)):
+            is_finished = is_finished or (is_array and _is_finished(out, recipe))  # another task may have merged
+            if not (is_finished or _write_corpus(out, sources, store, recipe, tokenizer, workers)):
                 say(f"Task {config.task} is done. The last task to finish will write the corpus.")
                 return None
             remove(out / PARTS)

@@ -78,22 +78,24 @@ def _copy_code(package: Any, folder: Path) -> None:
         shutil.copyfile(source, folder / source.name)
 
 
+def _write_weights(folder: Path, model: Any, tokenizer: Any) -> None:
+    write_model(folder, model, tokenizer, {name: weight.detach() for name, weight in model.named_parameters()})
+
+
 def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
     has_tagger = isinstance(tokenizer, SetTokenizer)
-    if form == "bert":
-        model = fold(model)
-    else:
-        classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
-        model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
     if form == "onnx":
         folder.mkdir()
         model.config.auto_map = {"AutoConfig": "config.SetConfig"}
         model.config.save_pretrained(folder)
         shutil.copyfile(Path(model_package.__file__).with_name("config.py"), folder / "config.py")
         write_graph(model, tokenizer, folder)
+    elif form == "bert":
+        _write_weights(folder, fold(model), tokenizer)
     else:
-        write_model(folder, model, tokenizer, {name: weight.detach() for name, weight in model.named_parameters()})
-    if form == "set":
+        classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
+        model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
+        _write_weights(folder, model, tokenizer)
         _copy_code(model_package, folder)
     if has_tagger:
         _copy_code(text_package, folder)
