@@ -8,14 +8,19 @@ from torch.nn import functional
 
 from .attention_cpu import CpuAttention
 from .cpu_kernels import runs_on_cpu_kernels
+from .gpu_kernels import runs_on_gpu_kernels
 
 
 def attend(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:
     """(tokens, 3, heads, head size) -> (tokens, width). `bounds` must cover every token."""
     if runs_on_cpu_kernels(qkv):
         return CpuAttention.apply(qkv, bounds, dropout)
-    is_half = qkv.dtype in (torch.bfloat16, torch.float16)
-    if qkv.is_cuda and is_half and qkv.shape[-1] % 8 == 0 and qkv.shape[-1] <= 192 and _has_flash_attention():
+    fits_tensor_cores = qkv.dtype in (torch.bfloat16, torch.float16) and qkv.shape[-1] % 8 == 0 and qkv.shape[-1] <= 192
+    if fits_tensor_cores and runs_on_gpu_kernels(qkv):
+        from .attention_gpu import gpu_attention
+
+        return gpu_attention(qkv, bounds, dropout)
+    if fits_tensor_cores and qkv.is_cuda and _has_flash_attention():
         return flash_attention(qkv, bounds, longest, dropout)
     return padded_attention(qkv, bounds, longest, dropout)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels
+from .gpu_kernels import runs_on_gpu_kernels
 from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store
 
@@ -23,11 +24,15 @@ def vocabulary_loss(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float = 0.0
 ) -> tuple[Tensor, Tensor]:
     """Summed over the targets that are not `IGNORED`: the loss to optimize, and the plain cross-entropy, detached."""
-    if runs_on_cpu_kernels(hidden) and torch.is_grad_enabled():
+    device = hidden.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+    if runs_on_gpu_kernels(hidden) and dtype == torch.bfloat16:  # its unscaled gradients would underflow in float16
+        from .vocabulary_loss_gpu import gpu_loss
+
+        return gpu_loss(hidden.to(dtype), weight, bias, targets, smoothing)
+    if runs_on_cpu_kernels(hidden) and torch.is_grad_enabled() and dtype != torch.float16:
         if ((targets >= len(weight)) | ((targets < 0) & (targets != IGNORED))).any():
             raise IndexError(f"A label lies outside the vocabulary of {len(weight)} tokens.")
-        is_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-        dtype = torch.bfloat16 if is_bf16 else hidden.dtype
         with torch.autocast("cpu", enabled=False):
             return _CpuLoss.apply(hidden.to(dtype), weight.to(dtype), bias.float(), targets.long(), float(smoothing))
     logits = linear(hidden, weight, bias)

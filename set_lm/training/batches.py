@@ -13,6 +13,8 @@ from set_lm.model.tokens import Tokens
 from set_lm.model.vocabulary_loss import IGNORED
 
 T = TypeVar("T")
+# For tokens, labelled rows and sequences: on a CPU, and on a GPU, where a little filler costs nothing.
+_LEAST_STEPS = ((16, 16, 8), (512, 256, 64))
 
 
 @dataclass(frozen=True)
@@ -100,10 +102,11 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     real, longest = len(examples.ids), int(examples.lengths.max())
     longest = max(longest, min(1 << (longest - 1).bit_length(), max_length))
     is_alone = len(examples) == 1  # one sentence is answered soonest without filler
-    size = real if is_alone else _rounded_up(real, 16)
+    token_step, row_step, sequence_step = _LEAST_STEPS[device.type == "cuda"]
+    size = real if is_alone else _rounded_up(real, token_step)
     filler = [min(longest, size - start) for start in range(real, size, longest)]
     lengths = np.append(examples.lengths, filler) if filler else examples.lengths
-    sequences = 1 if is_alone else _rounded_up(len(lengths), 8)
+    sequences = 1 if is_alone else _rounded_up(len(lengths), sequence_step)
     ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
@@ -111,7 +114,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
     bounds = tensor(np.append(0, np.cumsum(lengths)), sequences + 1, size, np.int32)
     token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
     rows = np.flatnonzero(token_labels != IGNORED)
-    row_count = _rounded_up(len(rows), 16)
+    row_count = _rounded_up(len(rows), row_step)
     return Batch(
         Tokens(ids, grammar, dependencies, segments, places, bounds, longest),
         tensor(examples.labels, sequences, IGNORED),

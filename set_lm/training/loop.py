@@ -80,7 +80,7 @@ class _Run:
         self._stepper = Stepper(task, runtime)
         if checkpoint is not None:
             self._stepper.optimizer.set_moments(checkpoint.moments())
-            self._stepper.set_loss_scale(state["loss_scale"])
+            self._stepper.engine.set_loss_scale(state["loss_scale"])
 
         self.step: int = state["step"]
         self._tokens: int = state["tokens"]
@@ -149,7 +149,7 @@ class _Run:
 
     def _save(self) -> None:
         state = {"step": self.step, "tokens": self._tokens, "window": self._whole_window()}
-        state["loss_scale"] = self._stepper.loss_scale()
+        state["loss_scale"] = self._stepper.engine.loss_scale()
         weights, moments = self._finite_weights(), self._stepper.optimizer.moments()
         self._require_finite(all(moment.isfinite().all() for moment in moments.values()), "The optimizer's state is")
 

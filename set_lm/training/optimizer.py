@@ -50,7 +50,6 @@ class Optimizer(torch.optim.Optimizer):
                 "shapes": {name: parameter.shape for name, parameter in parameters.items()},
                 "rule": rule,
                 "lr": rate,
-                "peak_lr": rate,
                 "weight_decay": decay,
             }
             for ((rule, _), rate, decay), parameters in members.items()
@@ -58,10 +57,10 @@ class Optimizer(torch.optim.Optimizer):
         super().__init__(groups, {"betas": config.betas})
         self.is_partitioned = False
         self._matmul_dtype = matmul_dtype
+        self._rate_factor = torch.ones((), device=next(model.parameters()).device)  # where a CUDA graph can read it
 
     def set_rate_factor(self, factor: float) -> None:
-        for group in self.param_groups:
-            group["lr"] = group["peak_lr"] * factor
+        self._rate_factor.fill_(factor)
 
     def _state(self, group: Group, key: str) -> list[Tensor]:
         for parameter in group["params"]:
@@ -90,26 +89,26 @@ class Optimizer(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            parameters = group["params"]
+            parameters, rate = group["params"], group["lr"] * self._rate_factor
             grads = [parameter.grad for parameter in parameters]
             if group["rule"] == "muon":
-                self._muon_step(group, parameters, grads)
+                self._muon_step(group, parameters, grads, rate)
                 continue
             averages, squares, steps = (self._state(group, key) for key in (*_STATE["adamw"], "step"))
             beta1, beta2 = group["betas"]
-            settings = {"lr": group["lr"], "weight_decay": group["weight_decay"], "beta1": beta1, "beta2": beta2}
+            settings = {"lr": rate, "weight_decay": group["weight_decay"], "beta1": beta1, "beta2": beta2}
             settings |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
             adamw(parameters, grads, averages, squares, [], steps, **settings)
 
-    def _muon_step(self, group: Group, parameters: list[Tensor], grads: list[Tensor]) -> None:
+    def _muon_step(self, group: Group, parameters: list[Tensor], grads: list[Tensor], rate: Tensor) -> None:
         momenta = self._state(group, "momentum")
         torch._foreach_lerp_(momenta, grads, 1 - _MOMENTUM)
         nesterov = torch.stack(self.whole(group, list(torch._foreach_lerp(grads, momenta, _MOMENTUM))))
         updates = orthogonalize(nesterov, self._matmul_dtype).to(torch.float32, memory_format=torch.contiguous_format)
         # Scaled to the size of AdamW's updates, so that one learning rate serves both.
-        size = group["lr"] * 0.2 * math.sqrt(max(updates.shape[1:]))
-        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
-        torch._foreach_add_(parameters, self.own_part(group, list(updates)), alpha=-size)
+        updates *= rate * (0.2 * math.sqrt(max(updates.shape[1:])))
+        torch._foreach_mul_(parameters, 1 - rate * group["weight_decay"])
+        torch._foreach_sub_(parameters, self.own_part(group, list(updates)))
 
     def _named(self, group: Group, tensors: list[Tensor], suffix: str = "") -> dict[str, Tensor]:
         pairs = zip(group["shapes"], self.whole(group, tensors), strict=True)

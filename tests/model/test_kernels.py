@@ -13,7 +13,8 @@ from set_lm.model.vocabulary_loss import vocabulary_loss
 
 LENGTHS = [1, 7, 0, 16, 17, 33, 130, 2]
 BOUNDS = torch.tensor([0, *LENGTHS]).cumsum(0).int()
-TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float64: 1e-10}
+TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 4e-3, torch.float64: 1e-10}
+ON_GPU = pytest.mark.gpu
 
 
 @pytest.fixture(autouse=True)
@@ -53,11 +54,14 @@ def test_padded_attention():
     assert_same_with_gradients(lambda x: padded_attention(x, BOUNDS, 140, 0.0), plain_attention, qkv)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_cuda_attention(dtype):
-    qkv = torch.randn(sum(LENGTHS), 3, 6, 24).to("cuda", dtype)
+@ON_GPU
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("heads", "size"), [(6, 24), (1, 8), (3, 64), (2, 128)])
+def test_cuda_attention(dtype, heads, size):
+    qkv = torch.randn(sum(LENGTHS), 3, heads, size).to("cuda", dtype)
     assert_same_with_gradients(lambda x: attend(x, BOUNDS.cuda(), 130, 0.0), plain_attention, qkv)
+    if dtype != torch.float32:
+        assert_same_with_gradients(lambda x: flash_attention(x, BOUNDS.cuda(), 130, 0.0), plain_attention, qkv)
 
 
 def test_flash_attention_call_fits_torchs_operator_forwards_and_backwards():
@@ -68,14 +72,17 @@ def test_flash_attention_call_fits_torchs_operator_forwards_and_backwards():
     assert qkv.grad.shape == qkv.shape
 
 
-def test_attention_dropout_drops_weights_and_backward_uses_the_same_mask():
-    length, rate = 40, 0.25
-    bounds = torch.tensor([0, length], dtype=torch.int32)
-    qkv = torch.randn(length, 3, 2, length)
+@pytest.mark.parametrize(
+    ("device", "dtype"), [("cpu", torch.float32), pytest.param("cuda", torch.float16, marks=ON_GPU)]
+)
+def test_attention_dropout_drops_weights_and_backward_uses_the_same_mask(device, dtype):
+    length, rate = 72, 0.25
+    bounds = torch.tensor([0, length], dtype=torch.int32, device=device)
+    qkv = torch.randn(length, 3, 2, length).to(device, dtype)
     revealing = qkv.clone()
     revealing[:, 2] = torch.eye(length)[:, None]  # with these values, the output is the attention weights
     torch.manual_seed(1)
-    kept = (attend(revealing, bounds, length, rate) > 0).view(length, 2, length).transpose(0, 1)
+    kept = (attend(revealing.requires_grad_(), bounds, length, rate) > 0).view(length, 2, length).transpose(0, 1).cpu()
     assert kept.float().mean() == pytest.approx(1 - rate, abs=0.03)
     assert not torch.equal(kept[0], kept[1])
 
@@ -104,24 +111,36 @@ def test_dropout_is_fair_independent_and_seeded():
     assert dropout(ones, 0.1, training=False) is ones
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
-@pytest.mark.parametrize(("rows", "size"), [(9, 5), (2000, 32), (9, 1003)])
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [
+        *(("cpu", dtype) for dtype in (torch.float32, torch.bfloat16, torch.float64)),
+        pytest.param("cuda", torch.bfloat16, marks=ON_GPU),
+    ],
+)
+@pytest.mark.parametrize(("rows", "size"), [(9, 5), (2000, 32), (9, 20_003)])
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_vocabulary_loss(dtype, rows, size, smoothing):
-    parts = [part.to(dtype) for part in (torch.randn(rows, 8), torch.randn(size, 8) / 2, torch.randn(size) - 20)]
+def test_vocabulary_loss(device, dtype, rows, size, smoothing):
+    shift = 20 if device == "cpu" else 0  # a GPU rounds the logits to bfloat16 with their bias, as autocast does
+    parts = [part.to(dtype) for part in (torch.randn(rows, 8), torch.randn(size, 8) / 2, torch.randn(size) - shift)]
     targets = torch.randint(size, (rows,)).index_fill(0, torch.tensor([2]), -100)
 
     def exact(hidden, weight, bias, smoothing=smoothing):
         logits = functional.linear(hidden.double(), weight.double(), bias.double())
         return functional.cross_entropy(logits, targets, label_smoothing=smoothing, reduction="sum") / rows**0.5
 
+    def both_losses(*parts):
+        hidden, weight, bias = (part.to(device) for part in parts)
+        hidden = hidden + torch.zeros_like(hidden, requires_grad=True)  # as in training
+        return [loss / rows**0.5 for loss in vocabulary_loss(hidden, weight, bias, targets.to(device), smoothing)]
+
     def fast(*parts):
-        return vocabulary_loss(*parts, targets, smoothing)[0] / rows**0.5
+        return both_losses(*parts)[0]
 
     for i, part in enumerate(parts):
         with_fast, with_exact = (lambda x, f=f, i=i: f(*parts[:i], x, *parts[i + 1 :]) for f in (fast, exact))
         assert_same_with_gradients(with_fast, with_exact, part)
-    plain = vocabulary_loss(*parts, targets, smoothing)[1] / rows**0.5
+    plain = both_losses(*parts)[1]
     assert plain.item() == pytest.approx(exact(*parts, smoothing=0.0).item(), rel=TOLERANCE[dtype])
 
 

@@ -13,10 +13,13 @@ from set_lm.pretraining import objective
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
+from set_lm.training import engines
 from set_lm.training.batches import to_batch
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Stepper
 from tests.helpers import SET_LM, TINY_PRETRAINING, read_json, run, weights
+
+EAGER = ["--train.compile", "false"]
 
 
 def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenizer):
@@ -35,7 +38,11 @@ def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenize
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("options", [["bf16"], ["fp16"], ["bf16", "--train.tokens_per_device", "128"], ["fp32"]])
+@pytest.mark.parametrize(
+    "options",
+    [["bf16"], ["fp16"], ["bf16", "--train.tokens_per_device", "128", *EAGER], ["fp32", *EAGER]],
+    ids=["bf16", "fp16", "accumulated", "fp32"],
+)
 def test_a_gpu_reaches_the_cpus_loss(corpus, tmp_path, options):
     command = [*SET_LM, "pretrain", "--data", corpus, *TINY_PRETRAINING, "--train.steps", 60]
     run(*command, "--out", tmp_path / "cpu", env={"CUDA_VISIBLE_DEVICES": ""})
@@ -47,7 +54,7 @@ def test_a_gpu_reaches_the_cpus_loss(corpus, tmp_path, options):
 @pytest.mark.gpu
 def test_a_step_never_waits_for_the_gpu(corpus, tokenizer):
     config = parse(
-        ["pretrain", "--data", str(corpus), "--out", "unused", *TINY_PRETRAINING, "--train.precision", "bf16"]
+        ["pretrain", "--data", str(corpus), "--out", "unused", *TINY_PRETRAINING, "--train.precision", "bf16", *EAGER]
     )[1]
     runtime = Runtime(config.train)
     stepper = Stepper(make_task(config, Corpus.open(corpus), tokenizer, runtime), runtime)
@@ -59,6 +66,21 @@ def test_a_step_never_waits_for_the_gpu(corpus, tokenizer):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert sums.isfinite().all()
+
+
+@pytest.mark.gpu
+def test_replayed_steps_equal_plain_ones(corpus, tokenizer, monkeypatch):
+    arguments = ["pretrain", "--data", str(corpus), "--out", "unused", *TINY_PRETRAINING, *EAGER]
+    config = parse([*arguments, "--train.precision", "bf16", "--model.dropout", "0.1", "--train.batch_size", "64"])[1]
+    runtime = Runtime(config.train)
+
+    def losses():
+        stepper = Stepper(make_task(config, Corpus.open(corpus), tokenizer, runtime), runtime)
+        return torch.stack([stepper.step(step)[0] for step in range(30)])
+
+    replayed = losses()
+    monkeypatch.setattr(engines, "Replayed", lambda work: work)
+    torch.testing.assert_close(replayed, losses(), atol=0, rtol=1e-3)
 
 
 @pytest.mark.gpu
