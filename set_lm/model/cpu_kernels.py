@@ -29,6 +29,12 @@ def kernel_threads() -> int:
     return threads
 
 
+@numba.njit(inline="always")
+def thread_rows(thread: int, threads: int, rows: int) -> tuple[int, int]:
+    """Where one thread's even share of the rows starts and ends."""
+    return np.int64(thread) * rows // threads, (np.int64(thread) + 1) * rows // threads
+
+
 def draw_seed() -> int:
     """From torch's generator, so that `torch.manual_seed` governs the kernels' dropout."""
     return int(torch.randint(2**32, ()))

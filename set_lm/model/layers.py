@@ -4,11 +4,19 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import ACT2FN
 
+from .activation_cpu import BiasGelu
 from .attention import attend
 from .config import SetConfig
+from .cpu_kernels import runs_on_cpu_kernels
 from .dropout import dropout
 from .linear import Linear, linear
+from .norm_cpu import ResidualNorm
 from .tokens import Tokens
+
+
+def _may_fuse(*parts: nn.Module) -> bool:
+    """Fused steps pay in training, and read the weights themselves, so they would bypass an adapter."""
+    return torch.is_grad_enabled() and all(type(part) is Linear for part in parts)
 
 
 class SelfAttention(nn.Module):
@@ -20,8 +28,7 @@ class SelfAttention(nn.Module):
 
     def forward(self, hidden: Tensor, tokens: Tokens) -> Tensor:
         parts = (self.query, self.key, self.value)
-        # One wide matmul is faster, unless joining the weights costs more or an adapter has wrapped a part.
-        if torch.is_grad_enabled() and all(type(part) is Linear for part in parts):
+        if _may_fuse(*parts):
             qkv = linear(hidden, torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
         else:
             qkv = torch.cat([part(hidden) for part in parts], dim=1)
@@ -39,7 +46,11 @@ class Residual(nn.Module):
         self.dropout = config.hidden_dropout_prob
 
     def forward(self, update: Tensor, hidden: Tensor) -> Tensor:
-        return self.LayerNorm(hidden + dropout(self.dense(update), self.dropout, self.training))
+        dense, norm = self.dense, self.LayerNorm
+        if _may_fuse(dense) and runs_on_cpu_kernels(update):
+            settings = (dense.bias, norm.weight, norm.bias, norm.eps, self.dropout * self.training)
+            return ResidualNorm.apply(linear(update, dense.weight), hidden, *settings)
+        return norm(hidden + dropout(dense(update), self.dropout, self.training))
 
 
 class Layer(nn.Module):
@@ -48,7 +59,7 @@ class Layer(nn.Module):
         self.attention = nn.ModuleDict({"self": SelfAttention(config), "output": Residual(config, config.hidden_size)})
         self.intermediate = nn.ModuleDict({"dense": Linear(config.hidden_size, config.intermediate_size)})
         self.output = Residual(config, config.intermediate_size)
-        self.activation = ACT2FN[config.hidden_act]
+        self.activation, self.has_gelu = ACT2FN[config.hidden_act], config.hidden_act == "gelu"
 
     def forward(self, hidden: Tensor, tokens: Tokens, wanted: Tensor | None = None) -> Tensor:
         """With `wanted`, all that follows attention is computed for those rows only."""
@@ -56,4 +67,7 @@ class Layer(nn.Module):
         if wanted is not None:
             context, hidden = context.index_select(0, wanted), hidden.index_select(0, wanted)
         hidden = self.attention["output"](context, hidden)
-        return self.output(self.activation(self.intermediate["dense"](hidden)), hidden)
+        dense = self.intermediate["dense"]
+        if self.has_gelu and _may_fuse(dense) and runs_on_cpu_kernels(hidden):
+            return self.output(BiasGelu.apply(linear(hidden, dense.weight), dense.bias), hidden)
+        return self.output(self.activation(dense(hidden)), hidden)

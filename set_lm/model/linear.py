@@ -18,7 +18,7 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-def linear(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def linear(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (
         _CONVOLUTION_IS_FASTER
         and not torch.compiler.is_compiling()  # before the size, which would be fixed by being looked at

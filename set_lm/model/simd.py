@@ -89,6 +89,24 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def copysign(typing: Any, size: Any, sign: Any) -> Any:
+    return _VECTOR(size, sign), _lanewise(lambda builder, *both: _call(builder, "llvm.copysign.v16f32", _FLOATS, *both))
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (8, 4, 2, 1):
+            partners = _INTS([number ^ distance for number in range(LANES)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, _INT(0))
+
+    return types.float32(vector), _lanewise(emit)
+
+
+@intrinsic
 def _power_of_two(typing: Any, whole: Any) -> Any:
     def emit(builder: Any, exponents: Any) -> Any:
         bits = builder.shl(builder.add(builder.bitcast(exponents, _INTS), _ints(127)), _ints(23))

@@ -9,7 +9,7 @@ from numba import njit, prange
 from torch import Tensor
 from torch.nn import functional
 
-from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels
+from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels, thread_rows
 from .gpu_kernels import runs_on_gpu_kernels
 from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store
@@ -87,7 +87,7 @@ def _logits_to_gradients(
 ) -> None:
     threads = len(losses)
     for thread in prange(threads):
-        first, last = np.int64(thread) * len(targets) // threads, (np.int64(thread) + 1) * len(targets) // threads
+        first, last = thread_rows(thread, threads, len(targets))
         rows = logits[first * len(bias) : last * len(bias)]
         _rows_to_gradients(rows, bias, targets[first:last], smoothing, losses[thread], bias_grads[thread])
 

@@ -6,9 +6,11 @@ import pytest
 import torch
 from torch.nn import functional
 
+from set_lm.model.activation_cpu import BiasGelu
 from set_lm.model.attention import attend, flash_attention, padded_attention
 from set_lm.model.dropout import dropout
 from set_lm.model.linear import linear
+from set_lm.model.norm_cpu import ResidualNorm
 from set_lm.model.vocabulary_loss import vocabulary_loss
 
 LENGTHS = [1, 7, 0, 16, 17, 33, 130, 2]
@@ -40,6 +42,39 @@ def assert_same_with_gradients(fast, plain, value):
     tolerance = TOLERANCE[value.dtype]
     torch.testing.assert_close(output.cpu().double(), expected, atol=tolerance, rtol=tolerance)
     torch.testing.assert_close(ours.grad.cpu().double(), exact.grad, atol=tolerance, rtol=tolerance)
+
+
+def assert_same_for_each(fast, plain, parts):
+    for i, part in enumerate(parts):
+        with_fast, with_plain = (lambda x, f=f, i=i: f(*parts[:i], x, *parts[i + 1 :]) for f in (fast, plain))
+        assert_same_with_gradients(with_fast, with_plain, part)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("width", [5, 144, 150])
+def test_bias_and_gelu(dtype, width):
+    assert_same_for_each(
+        lambda values, bias: BiasGelu.apply(values.clone(), bias),
+        lambda values, bias: functional.gelu(values.double() + bias.double()),
+        [(4 * torch.randn(7, width)).to(dtype), torch.randn(width).to(dtype)],
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("width", "rate"), [(5, 0.0), (144, 0.0), (150, 0.25)])
+def test_residual_norm(dtype, width, rate):
+    def with_the_same_mask(function, *arguments):
+        with torch.random.fork_rng():
+            torch.manual_seed(1)
+            return function(*arguments)
+
+    def plain(*parts):
+        update, hidden, bias, gain, shift = (part.double() for part in parts)
+        factors = with_the_same_mask(dropout, torch.ones(7, width), rate, True)
+        return functional.layer_norm(hidden + (update + bias) * factors, (width,), gain, shift, 1e-3)
+
+    parts = [part.to(dtype) for part in (*torch.randn(2, 7, width), *torch.randn(3, width))]
+    assert_same_for_each(lambda *parts: with_the_same_mask(ResidualNorm.apply, *parts, 1e-3, rate), plain, parts)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -137,9 +172,7 @@ def test_vocabulary_loss(device, dtype, rows, size, smoothing):
     def fast(*parts):
         return both_losses(*parts)[0]
 
-    for i, part in enumerate(parts):
-        with_fast, with_exact = (lambda x, f=f, i=i: f(*parts[:i], x, *parts[i + 1 :]) for f in (fast, exact))
-        assert_same_with_gradients(with_fast, with_exact, part)
+    assert_same_for_each(fast, exact, parts)
     plain = both_losses(*parts)[1]
     assert plain.item() == pytest.approx(exact(*parts, smoothing=0.0).item(), rel=TOLERANCE[dtype])
 

@@ -1,0 +1,65 @@
+"""A bias and GELU in one pass over memory, for training on CPUs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+from .cpu_kernels import flat_array, kernel_threads, thread_rows
+from .simd import LANES, copysign, exp, fma, load, splat, store
+
+
+class BiasGelu(torch.autograd.Function):
+    """Overwrites its input. Forward keeps GELU's slopes, which share most of its arithmetic."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, bias: Tensor) -> Tensor:
+        slopes = torch.empty_like(values)
+        _forward(flat_array(values), flat_array(bias.float()), flat_array(slopes), kernel_threads())
+        ctx.mark_dirty(values)
+        ctx.save_for_backward(slopes)
+        return values
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
+        (slopes,) = ctx.saved_tensors
+        grad, bias_grads = torch.empty_like(slopes), torch.zeros(kernel_threads(), slopes.shape[1])
+        _backward(flat_array(upstream.contiguous()), flat_array(slopes), flat_array(grad), bias_grads.numpy())
+        return grad, bias_grads.sum(0)
+
+
+@njit(cache=True, parallel=True, nogil=True)
+def _forward(values: np.ndarray, bias: np.ndarray, slopes: np.ndarray, threads: int) -> None:
+    width = len(bias)
+    for thread in prange(threads):
+        first, last = thread_rows(thread, threads, len(values) // width)
+        for row in range(first, last):
+            for column in range(0, width, LANES):
+                at, count = row * width + column, width - column
+                x = load(values, at, count) + load(bias, column, count)
+                # The normal distribution's tail, by Abramowitz and Stegun's 26.2.17, to within 1e-7.
+                density, t = exp(x * x * -0.5) * 0.3989422804014327, splat(1.0) / fma(copysign(x, 1.0), 0.2316419, 1.0)
+                series = fma(
+                    fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782), t, 0.31938153
+                )
+                below = copysign(splat(0.5) - density * series * t, x) + 0.5
+                store(values, at, count, x * below)
+                store(slopes, at, count, fma(x, density, below))
+
+
+@njit(cache=True, parallel=True, nogil=True)
+def _backward(upstream: np.ndarray, slopes: np.ndarray, grad: np.ndarray, bias_grads: np.ndarray) -> None:
+    threads, width = bias_grads.shape
+    for thread in prange(threads):
+        sums = np.zeros(width, np.float32)  # apart from the other threads' cache lines
+        first, last = thread_rows(thread, threads, len(grad) // width)
+        for row in range(first, last):
+            for column in range(0, width, LANES):
+                at, count = row * width + column, width - column
+                product = load(upstream, at, count) * load(slopes, at, count)
+                store(grad, at, count, product)
+                store(sums, column, count, load(sums, column, count) + product)
+        bias_grads[thread] = sums
