@@ -7,7 +7,7 @@ from set_lm.corpus.config import InspectConfig, PrepareConfig
 from set_lm.export.config import ExportConfig
 from set_lm.finetuning import config as finetuning
 from set_lm.prediction.config import PredictConfig
-from set_lm.pretraining.config import PretrainConfig
+from set_lm.pretraining.config import BlimpConfig, PretrainConfig
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ COMMANDS = {
     ),
     "inspect": Command(InspectConfig, "corpus.inspection:open_corpus", "show_corpus", {"corpus": {"metavar": "DIR"}}),
     "pretrain": Command(PretrainConfig, "pretraining.pretrain:pretrain", "show_pretraining", {}, "pretrain", "set-6m"),
+    "evaluate blimp": Command(BlimpConfig, "pretraining.blimp:evaluate_blimp", "show_blimp"),
     "finetune glue": Command(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS, "classify"),
     "finetune classify": Command(
         finetuning.ClassifyConfig, "finetuning.classify:finetune_classifier", "show_scores", {}, "classify"

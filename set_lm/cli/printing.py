@@ -89,6 +89,12 @@ def show_pretraining(config: Any, result: dict[str, Any]) -> None:
     _line(f"The model is in {Path(config.out) / 'final'}.")
 
 
+def show_blimp(config: Any, metrics: dict[str, Any]) -> None:
+    groups = [*metrics["phenomena"].items(), ("all", metrics["test"])]
+    _table(["phenomenon", "accuracy", "pairs"], ((name, points(one["accuracy"]), one["pairs"]) for name, one in groups))
+    _line("Accuracy is in percent, and chance is 50." + (f" The results are in {config.out}." if config.out else ""))
+
+
 def _show_details(details: dict[str, Any]) -> None:
     scores = details["classes"]
     names = ("precision", "recall", "f1")

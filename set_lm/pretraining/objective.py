@@ -1,5 +1,7 @@
 """The MLM and NSP losses, and their validation scores."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +11,7 @@ from set_lm.model.heads import SetForPreTraining
 from set_lm.training.batches import Batch, Examples, Plan
 from set_lm.training.runtime import Runtime
 
-_SCORED_ROWS = 128  # at a time, so that their logits stay in the cache
+_SCORED_ROWS = (128, 4096)  # at a time: what stays in a CPU's cache, and what keeps a GPU busy
 
 
 def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -26,21 +28,23 @@ def losses(model: SetForPreTraining, batch: Batch, smoothing: float) -> tuple[Te
     return torch.stack([smoothed, next_loss]), torch.stack([plain, next_loss])
 
 
-def _loss_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
-    loss = functional.cross_entropy(logits.float(), labels, reduction="sum")
-    return torch.stack([loss, (logits.argmax(1) == labels).sum()])
+def _losses_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
+    return torch.stack([functional.cross_entropy(logits.float(), labels, reduction="none"), logits.argmax(1) == labels])
+
+
+def word_scores(model: Any, masked: Tensor, labels: Tensor) -> Tensor:
+    """(2, rows): each masked token's cross-entropy, and whether it is the model's first guess."""
+    size = _SCORED_ROWS[masked.is_cuda]
+    chunks = zip(masked.split(size), labels.split(size), strict=True)
+    return torch.cat([_losses_and_hits(model.cls.predictions(rows), targets) for rows, targets in chunks], dim=1)
 
 
 def validate(model: SetForPreTraining, plan: Plan, runtime: Runtime) -> dict[str, float]:
     def tally(examples: Examples, batch: Batch) -> list[list[float]]:
         with runtime.autocast():
             masked, next_logits = _encode(model, batch)
-            chunks = zip(masked.split(_SCORED_ROWS), batch.row_labels.split(_SCORED_ROWS), strict=True)
-            words = torch.stack([_loss_and_hits(model.cls.predictions(rows), labels) for rows, labels in chunks]).sum(0)
-        return [
-            *torch.stack([words, _loss_and_hits(next_logits, batch.labels)], 1).tolist(),
-            list(examples.label_counts()),
-        ]
+            scores = (word_scores(model, masked, batch.row_labels), _losses_and_hits(next_logits, batch.labels))
+        return [*torch.stack([part.sum(1) for part in scores], 1).tolist(), list(examples.label_counts())]
 
     totals = np.sum(runtime.evaluate(model, plan, tally), axis=0)
     scores = (totals[:2] / totals[2]).flatten().tolist()

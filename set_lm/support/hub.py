@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import UserError
@@ -46,6 +47,14 @@ def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
     download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
     advice = f"Check its id, config and split. Without network access, {instead or download}."
     return with_retries(ask, f"Could not open the Hub dataset {name}", advice)
+
+
+def download_dataset(name: str, pattern: str) -> Path:
+    """The folder of a small dataset's files, in the Hub's cache."""
+    from huggingface_hub import snapshot_download
+
+    say(f"Fetching {name} from the Hugging Face Hub")
+    return Path(_ask_hub(name, lambda: snapshot_download(name, repo_type="dataset", allow_patterns=pattern), None))
 
 
 def split_names(name: str, config: str | None) -> list[str]:

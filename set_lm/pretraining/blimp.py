@@ -1,0 +1,110 @@
+"""`set-lm evaluate blimp`: how often a model prefers the grammatical sentence of a minimal pair."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from set_lm.model.heads import SetForMaskedLM
+from set_lm.support.errors import UserError
+from set_lm.support.files import digest_of, write_json
+from set_lm.support.hub import download_dataset
+from set_lm.support.models import load_set_tokenizer
+from set_lm.support.progress import Meter
+from set_lm.support.tables import TABLE_SUFFIXES, Column, read_table
+from set_lm.support.textfile import format_suffix
+from set_lm.training.config import TrainConfig
+from set_lm.training.loading import load_model, model_fingerprint
+from set_lm.training.run_folder import METRICS, claimed
+from set_lm.training.runtime import Runtime
+
+from .config import BlimpConfig
+from .likelihood import encode_words, pseudo_log_likelihoods
+
+HUB_DATASET = "nyu-mll/blimp"
+_COLUMNS = [
+    *(Column("its BLiMP name", (name,)) for name in ("sentence_good", "sentence_bad")),
+    *(Column("its BLiMP name", (name,), required=False) for name in ("UID", "linguistics_term")),
+]
+_PAPERS_NAMES = {"s-selection": "argument_structure"}  # the files split what the paper's tables join
+_PAIRS_AT_ONCE = 250
+
+
+@dataclass(frozen=True)
+class Pair:
+    good: str
+    bad: str
+    paradigm: str
+    phenomenon: str
+    origin: str  # for an error message
+
+
+def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
+    runtime = Runtime(TrainConfig(precision=config.precision, batch_size=2**31))
+    pairs = runtime.on_main(lambda: read_pairs(config.data, config.pairs))
+    score = partial(_score, config.model, pairs, runtime)
+    if config.out is None:
+        return score()
+    out, weights = Path(config.out).expanduser(), runtime.on_main(lambda: model_fingerprint(config.model))
+    examples = digest_of([[pair.good, pair.bad, pair.paradigm, pair.phenomenon] for pair in pairs])
+    with claimed(out, {"model": f"the weights {weights}", "data": f"the pairs {examples}"}, config, runtime):
+        metrics = score()
+        runtime.on_main(lambda: write_json(out / METRICS, metrics))
+    return metrics
+
+
+def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:
+    path = download_dataset(HUB_DATASET, "*.parquet") if data is None else Path(data).expanduser()
+    if not path.exists():
+        raise UserError(f"There is no file or folder {data}.")
+    found = (file for file in path.rglob("[!.]*") if format_suffix(file) in TABLE_SUFFIXES)
+    pairs = []
+    for file in sorted(found) if path.is_dir() else [path]:
+        for number, cells in islice(read_table(file, _COLUMNS, advice="Save it as UTF-8."), most_in_a_file):
+            good, bad, paradigm, phenomenon = (str(cell or "").strip() for cell in cells)
+            if not (good and bad):
+                raise UserError(f"{file}, line {number}, lacks one of its two sentences.")
+            paradigm = paradigm or file.name.partition(".")[0]
+            phenomenon = _PAPERS_NAMES.get(phenomenon, phenomenon) or paradigm
+            pairs.append(Pair(good, bad, paradigm, phenomenon, f"{file}, line {number}"))
+    if not pairs:
+        raise UserError(f"{path} holds no pairs. They are rows of sentence_good and sentence_bad, as in BLiMP's files.")
+    return pairs
+
+
+def _score(name: str, pairs: list[Pair], runtime: Runtime) -> dict[str, Any]:
+    runtime.say(f"Scoring {len(pairs):,} pairs on {runtime}")
+    model, new_weights = load_model(SetForMaskedLM, name)
+    if any(weight.startswith("cls.predictions.transform") for weight in new_weights):
+        raise UserError(f"{name} has no masked-language-model head. Name a pretrained model, not a fine-tuned one.")
+    # Also for a model without tags, so that every model is asked about the same words.
+    tokenizer = load_set_tokenizer(name, need_tag_rows=False)
+    model.to(runtime.device)
+    is_right: list[bool] = []
+    with Meter("Scoring", len(pairs), shown=runtime.is_main) as meter:
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            chunk = pairs[start : start + _PAIRS_AT_ONCE]
+            texts = encode_words(tokenizer, [text for pair in chunk for text in (pair.good, pair.bad)])
+            if texts.lengths.max() > (limit := model.config.max_position_embeddings):
+                raise UserError(
+                    f"{chunk[texts.lengths.argmax() // 2].origin}, has more than the model's {limit} tokens."
+                )
+            scores = pseudo_log_likelihoods(model, texts, tokenizer.mask_token_id, runtime)
+            is_right += (scores[::2] > scores[1::2]).tolist()
+            meter.update(len(is_right))
+    groups = {
+        kind: _accuracies([getattr(pair, kind) for pair in pairs], is_right) for kind in ("phenomenon", "paradigm")
+    }
+    overall = {"accuracy": float(np.mean(is_right)), "pairs": len(pairs)}
+    return {"test": overall, "phenomena": groups["phenomenon"], "paradigms": groups["paradigm"]}
+
+
+def _accuracies(names: list[str], is_right: list[bool]) -> dict[str, dict[str, float]]:
+    outcomes = defaultdict(list)
+    for name, outcome in zip(names, is_right, strict=True):
+        outcomes[name].append(outcome)
+    return {name: {"accuracy": float(np.mean(group)), "pairs": len(group)} for name, group in sorted(outcomes.items())}
