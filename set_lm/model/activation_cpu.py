@@ -8,7 +8,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from .cpu_kernels import flat_array, kernel_threads, thread_rows
-from .simd import LANES, copysign, exp, fma, load, splat, store
+from .simd import LANES, copysign, exp, fma, load, padded, scratch, splat, store
 
 
 class BiasGelu(torch.autograd.Function):
@@ -36,18 +36,26 @@ def _forward(values: np.ndarray, bias: np.ndarray, slopes: np.ndarray, threads: 
     width = len(bias)
     for thread in prange(threads):
         first, last = thread_rows(thread, threads, len(values) // width)
+        buffers = scratch(3, padded(width))
+        inputs, densities, fractions = buffers[0], buffers[1], buffers[2]
         for row in range(first, last):
+            # Two loops, since the processor overlaps short chains of dependent steps far better than one long one.
             for column in range(0, width, LANES):
-                at, count = row * width + column, width - column
-                x = load(values, at, count) + load(bias, column, count)
-                # The normal distribution's tail, by Abramowitz and Stegun's 26.2.17, to within 1e-7.
-                density, t = exp(x * x * -0.5) * 0.3989422804014327, splat(1.0) / fma(copysign(x, 1.0), 0.2316419, 1.0)
-                series = fma(
-                    fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782), t, 0.31938153
+                x = load(values, row * width + column, width - column) + load(bias, column, width - column)
+                store(inputs, column, LANES, x)
+                store(densities, column, LANES, exp(x * x * -0.5) * 0.3989422804014327)
+                store(fractions, column, LANES, splat(1.0) / fma(copysign(x, 1.0), 0.2316419, 1.0))
+            for column in range(0, width, LANES):
+                x, density, t = (
+                    load(inputs, column, LANES),
+                    load(densities, column, LANES),
+                    load(fractions, column, LANES),
                 )
-                below = copysign(splat(0.5) - density * series * t, x) + 0.5
-                store(values, at, count, x * below)
-                store(slopes, at, count, fma(x, density, below))
+                # The normal distribution's tail, by Abramowitz and Stegun's 26.2.17, to within 1e-7.
+                series = fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782)
+                below = copysign(fma(fma(series, t, 0.31938153), density * t, -0.5), x) + 0.5
+                store(values, row * width + column, width - column, x * below)
+                store(slopes, row * width + column, width - column, fma(x, density, below))
 
 
 @njit(cache=True, parallel=True, nogil=True)

@@ -12,7 +12,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from .cpu_kernels import draw_seed, flat_array, kernel_threads
-from .simd import LANES, dropout_factors, exp, fma, item, load, maximum, splat, store
+from .simd import LANES, dropout_factors, exp, fma, item, load, maximum, padded, scratch, splat, store
 
 Settings = tuple[int, int, float, int, int]  # heads, head size, dropout rate, seed, threads
 
@@ -36,19 +36,6 @@ class CpuAttention(torch.autograd.Function):
             flat_array(qkv), flat_array(output_grad.contiguous()), flat_array(qkv_grad), bounds.numpy(), ctx.settings
         )
         return qkv_grad, None, None
-
-
-@njit(cache=True, inline="always")
-def _padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
-
-
-@njit(cache=True)
-def _scratch(count: int, size: int) -> np.ndarray:
-    """`count` buffers that start on cache lines; `size` is a multiple of `LANES`."""
-    memory = np.zeros(count * size + LANES, np.float32)
-    skip = np.int64(-memory.ctypes.data % 64 // 4)
-    return memory[skip : skip + count * size].reshape(count, size)
 
 
 @njit(inline="always")
@@ -99,20 +86,20 @@ def _read(head: np.ndarray, source: np.ndarray, at: int, step: int, length: int,
     """Copy one head of one sequence into float32 rows padded to whole vectors."""
     for i in range(length):
         for d in range(0, size, LANES):
-            store(head, i * _padded(size) + d, LANES, load(source, at + i * step + d, size - d))
+            store(head, i * padded(size) + d, LANES, load(source, at + i * step + d, size - d))
 
 
 @njit(cache=True)
 def _write(head: np.ndarray, target: np.ndarray, at: int, step: int, length: int, size: int) -> None:
     for i in range(length):
         for d in range(0, size, LANES):
-            store(target, at + i * step + d, size - d, load(head, i * _padded(size) + d, LANES))
+            store(target, at + i * step + d, size - d, load(head, i * padded(size) + d, LANES))
 
 
 @njit(cache=True)
 def _products(out: np.ndarray, a: np.ndarray, b: np.ndarray, spare: np.ndarray, length: int, size: int) -> None:
     """out[j, i] = a[j] . b[i]"""
-    row, columns = _padded(size), _padded(length)
+    row, columns = padded(size), padded(length)
     for d in range(size):
         for i in range(length):
             spare[np.uint64(d * columns + i)] = item(b, i * row + d)
@@ -121,7 +108,7 @@ def _products(out: np.ndarray, a: np.ndarray, b: np.ndarray, spare: np.ndarray, 
 
 @njit(cache=True)
 def _softmax(scores: np.ndarray, length: int, scale: float) -> None:
-    columns = _padded(length)
+    columns = padded(length)
     for i in range(0, columns, LANES):
         top, total = splat(-np.inf), splat(0.0)
         for j in range(length):
@@ -148,13 +135,13 @@ def _attention_weights(
 
 @njit(cache=True)
 def _drop(weights: np.ndarray, length: int, rate: float, counter: int) -> None:
-    for at in range(0, length * _padded(length), LANES):
+    for at in range(0, length * padded(length), LANES):
         store(weights, at, LANES, load(weights, at, LANES) * dropout_factors(counter + at, rate))
 
 
 @njit(cache=True)
 def _softmax_backward(grads: np.ndarray, weights: np.ndarray, length: int, scale: float) -> None:
-    columns = _padded(length)
+    columns = padded(length)
     for i in range(0, columns, LANES):
         mean = splat(0.0)
         for at in range(i, length * columns, columns):
@@ -168,7 +155,7 @@ def _longest(bounds: np.ndarray) -> int:
     longest = 1
     for sequence in range(len(bounds) - 1):
         longest = max(longest, bounds[sequence + 1] - bounds[sequence])
-    return _padded(longest)
+    return padded(longest)
 
 
 @njit(cache=True, inline="always")
@@ -187,8 +174,8 @@ def _forward(qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: 
 def _forward_share(thread: int, qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: Settings) -> None:
     heads, size, rate, seed, threads = settings
     width, longest = heads * size, _longest(bounds)
-    q, k, v, spare = _scratch(4, longest * _padded(size))
-    (weights,) = _scratch(1, longest * longest)
+    q, k, v, spare = scratch(4, longest * padded(size))
+    (weights,) = scratch(1, longest * longest)
     for job in range((len(bounds) - 1) * heads):
         sequence, head = divmod(job, heads)
         if _owner(sequence, head, heads, threads) != thread:
@@ -197,7 +184,7 @@ def _forward_share(thread: int, qkv: np.ndarray, output: np.ndarray, bounds: np.
         _attention_weights(weights, (q, k, v), spare, qkv, 3 * start * width + head * size, width, length, size)
         if rate:
             _drop(weights, length, rate, seed + job * longest * longest)
-        _matmul(spare, weights, np.int64(1), _padded(length), v, length, length, _padded(size))
+        _matmul(spare, weights, np.int64(1), padded(length), v, length, length, padded(size))
         _write(spare, output, start * width + head * size, width, length, size)
 
 
@@ -214,15 +201,15 @@ def _backward_share(
     thread: int, qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, bounds: np.ndarray, settings: Settings
 ) -> None:
     heads, size, rate, seed, threads = settings
-    width, longest, row = heads * size, _longest(bounds), _padded(size)
-    q, k, v, out_grad, spare = _scratch(5, longest * row)
-    weights, grads = _scratch(2, longest * longest)
+    width, longest, row = heads * size, _longest(bounds), padded(size)
+    q, k, v, out_grad, spare = scratch(5, longest * row)
+    weights, grads = scratch(2, longest * longest)
     for job in range((len(bounds) - 1) * heads):
         sequence, head = divmod(job, heads)
         if _owner(sequence, head, heads, threads) != thread:
             continue
         start, length = np.int64(bounds[sequence]), np.int64(bounds[sequence + 1] - bounds[sequence])
-        at, columns = 3 * start * width + head * size, _padded(length)
+        at, columns = 3 * start * width + head * size, padded(length)
         _attention_weights(weights, (q, k, v), spare, qkv, at, width, length, size)
         _read(out_grad, output_grad, start * width + head * size, width, length, size)
         _products(grads, v, out_grad, spare, length, size)

@@ -8,7 +8,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from .cpu_kernels import draw_seed, flat_array, kernel_threads, thread_rows
-from .simd import LANES, dropout_factors, fma, load, splat, store, total
+from .simd import LANES, dropout_factors, fma, load, padded, scratch, splat, store, total
 
 Settings = tuple[float, int, int]  # dropout rate, seed, threads
 
@@ -53,7 +53,7 @@ def _forward(
 ) -> None:
     (rate, seed, threads), width = settings, len(gain)
     for thread in prange(threads):
-        values = np.empty(width, np.float32)
+        values = scratch(1, padded(width))[0]
         first, last = thread_rows(thread, threads, len(scales))
         for row in range(first, last):
             sums = squares = splat(0.0)
@@ -61,13 +61,13 @@ def _forward(
                 at, count = row * width + column, width - column
                 x = load(update, at, count) + load(bias, column, count)
                 x = (x * dropout_factors(seed + at, rate) if rate else x) + load(hidden, at, count)
-                store(values, column, count, x)
+                store(values, column, LANES, x)
                 sums, squares = sums + x, fma(x, x, squares)
             mean = total(sums) / width
             scales[row] = scale = 1 / np.sqrt(max(total(squares) / width - mean * mean, 0.0) + eps)
             for column in range(0, width, LANES):
                 at, count = row * width + column, width - column
-                x = (load(values, column, count) - mean) * scale
+                x = (load(values, column, LANES) - mean) * scale
                 store(normalized, at, count, x)
                 store(output, at, count, fma(x, load(gain, column, count), load(shift, column, count)))
 

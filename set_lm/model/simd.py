@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -200,3 +201,16 @@ def item(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.gep(data, [values[1]]))
 
     return array.dtype(array, types.intp), emit
+
+
+@njit(cache=True, inline="always")
+def padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@njit(cache=True)
+def scratch(count: int, size: int) -> np.ndarray:
+    """`count` buffers that start on cache lines; `size` is a multiple of `LANES`."""
+    memory = np.zeros(count * size + LANES, np.float32)
+    skip = np.int64(-memory.ctypes.data % 64 // 4)
+    return memory[skip : skip + count * size].reshape(count, size)
