@@ -1,14 +1,12 @@
 """Self-attention within each sequence of a flat batch, by the fastest route that the device has."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .attention_cpu import CpuAttention
 from .cpu_kernels import runs_on_cpu_kernels
-from .gpu_kernels import runs_on_gpu_kernels
+from .gpu_kernels import gpu_has, runs_on_gpu_kernels
 
 
 def attend(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:
@@ -20,19 +18,9 @@ def attend(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:
         from .attention_gpu import gpu_attention
 
         return gpu_attention(qkv, bounds, dropout)
-    if fits_tensor_cores and qkv.is_cuda and _has_flash_attention():
+    if fits_tensor_cores and qkv.is_cuda and gpu_has("flash attention"):
         return flash_attention(qkv, bounds, longest, dropout)
     return padded_attention(qkv, bounds, longest, dropout)
-
-
-@torch.compiler.assume_constant_result
-def _has_flash_attention() -> bool:
-    return _probe_flash_attention()
-
-
-@cache
-def _probe_flash_attention() -> bool:
-    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability() >= (8, 0)
 
 
 def flash_attention(qkv: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sysconfig
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -11,18 +13,25 @@ from torch import Tensor
 
 def runs_on_gpu_kernels(tensor: Tensor) -> bool:
     """Only in training: prediction would wait longer for their compilation than it gains."""
-    return tensor.is_cuda and tensor.requires_grad and _has_triton()
+    return tensor.is_cuda and tensor.requires_grad and gpu_has("triton")
 
 
 @torch.compiler.assume_constant_result
-def _has_triton() -> bool:
-    return _probe_triton()
+def gpu_has(feature: str) -> bool:
+    return feature in _features()
 
 
 @cache
-def _probe_triton() -> bool:
-    has_c_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")  # Triton builds its launcher
-    return bool(find_spec("triton") and has_c_compiler) and torch.cuda.get_device_capability() >= (8, 0)
+def _features() -> set[str]:
+    if torch.cuda.get_device_capability() < (8, 0):
+        return set()
+    # Triton builds its launchers from C.
+    has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    has_triton = (
+        find_spec("triton") and has_compiler and Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists()
+    )
+    features = {"triton": has_triton, "flash attention": torch.backends.cuda.is_flash_attention_available()}
+    return {name for name, is_present in features.items() if is_present}
 
 
 def operator_name(module: str) -> str:

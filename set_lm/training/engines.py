@@ -81,6 +81,7 @@ class PlainEngine:
             self._scaler.load_state_dict(state["torch"])
 
     def finish(self) -> None:
+        """Leave the model in float32 with its final weights, and the devices free for another."""
         self._optimizer.zero_grad()
         del self._accumulate, self._update, self._flat
 
@@ -126,5 +127,5 @@ class ZeroEngine:
 
     def finish(self) -> None:
         weights = self._optimizer.weights()
-        self._objective.destroy()
+        self._runtime.accelerator.free_memory()  # which takes the engine's hooks off the model
         self._model.float().load_state_dict(weights, strict=False)

@@ -1,5 +1,6 @@
 """CUDA graphs. A small model's kernels finish faster than Python can launch them one by one."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -38,14 +39,15 @@ class Replayed:
             # The graphs share their memory, but larger tensors do not fit the blocks of smaller ones.
             self._graphs.clear()
             self._pool, self._largest = torch.cuda.graph_pool_handle(), size
-            torch.cuda.empty_cache()
-        graph = torch.cuda.CUDAGraph()
+        graph, was_collecting = torch.cuda.CUDAGraph(), gc.isenabled()
         with torch.cuda.stream(self._stream):
             self._work(*inputs)  # also compiles and allocates what a recording cannot
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")  # NCCL's watchdog polls meanwhile
-            try:
+        gc.disable()  # collecting an old graph would spoil the recording
+        try:
+            # It empties the allocator's cache first. NCCL's watchdog polls the device meanwhile, from its own thread.
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 self._work(*inputs)
-            finally:
-                graph.capture_end()
-        torch.cuda.synchronize()
+        finally:
+            if was_collecting:
+                gc.enable()
         self._graphs[shapes] = (graph, slots)

@@ -169,5 +169,5 @@ class _Run:
 
     def finish(self) -> None:
         self._finite_weights()
-        self._stepper.finish()
+        self._stepper.engine.finish()
         self._runtime.on_main(self._plot)

@@ -149,7 +149,7 @@ class Runtime:
         memory = torch.tensor([-torch.cuda.get_device_properties(self.device).total_memory], device=self.device)
         if self.processes > 1:
             torch.distributed.all_reduce(memory, torch.distributed.ReduceOp.MAX)  # every process needs the same budget
-        # A new shape's first pass needs as much again as its CUDA graph.
+        # A new shape's first pass needs as much again as the CUDA graphs hold.
         return int(-0.35 * memory.item() / activations / (1 if self.precision != "fp32" else 2))
 
     def passes(self, plan: Plan, budget: int) -> Iterator[Examples]:

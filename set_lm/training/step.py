@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from set_lm.model.gpu_kernels import gpu_has
+
 from .batches import Batch, Plan, to_batch
 from .engines import Losses, PlainEngine, ZeroEngine
 from .optimizer import Optimizer
@@ -35,7 +37,9 @@ class Stepper:
         self._task, self._runtime, config = task, runtime, runtime.config
         model, on_gpu = task.model.to(runtime.device).train(), runtime.device.type == "cuda"
         losses = task.losses
-        if task.compile_on_gpu and on_gpu if config.compile is None else config.compile:
+        # The compiler chooses its kernels by the first batch that it sees, which is another after a resume.
+        compiles_unasked = task.compile_on_gpu and on_gpu and gpu_has("triton") and not config.deterministic
+        if compiles_unasked if config.compile is None else config.compile:
             torch._dynamo.config.specialize_float = True  # only sizes vary
             losses = torch.compile(losses, dynamic=True)
         matmul_dtype = torch.bfloat16 if runtime.precision == "bf16" else torch.float32
@@ -65,8 +69,3 @@ class Stepper:
         self.optimizer.set_rate_factor(runtime.config.rate_factor(number, task.steps))
         sums = self.engine.step(batches(), len(passes), 1 / totals[:2].clamp(min=1))
         return sums, totals, int(plan.lengths.sum())
-
-    def finish(self) -> None:
-        """Leave the task's model in float32 with its final weights, and the devices free for another."""
-        self.engine.finish()
-        self._runtime.accelerator.free_memory()
