@@ -1,14 +1,18 @@
 """The `set-lm` command, and the body of the launchers under `pretrain/`, `finetune/` and `tokenizer/`."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any, NoReturn
 
 from set_lm.support.errors import Stopped, UserError
 
-from .parsing import UsageError, parse
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 def _finished_together(exit_code: int) -> int:
@@ -17,27 +21,80 @@ def _finished_together(exit_code: int) -> int:
     return exit_code
 
 
+def _leave_at_once(*_: object) -> NoReturn:
+    """As safe as a kill, which every job survives."""
+    show_cursor = b"\x1b[?25h" * os.isatty(2)  # a progress bar hides it
+    os.write(2, show_cursor + b"Interrupted.\n")
+    os._exit(_INTERRUPTED)
+
+
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """A library that is interrupted while it loads may crash or carry on, and there is nothing to tidy yet."""
+    before = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, _leave_at_once if before is signal.default_int_handler else before)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@contextmanager
+def _no_lost_interrupts() -> Iterator[None]:
+    """Python prints and drops a Ctrl-C that lands in a destructor or in a callback, such as numba's compiler has."""
+    before = sys.unraisablehook
+
+    def hook(lost: Any) -> None:
+        (_leave_at_once if lost.exc_type is KeyboardInterrupt else before)(lost)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)  # unloading torch takes a second
+
+
+def _run(arguments: list[str], is_first_process: bool) -> None:
+    with _starting_up():
+        from .parsing import parse
+
+        command, config = parse(arguments)
+        from set_lm.support import progress
+
+        module, function = command.job.split(":")
+        with progress.explained("Loading libraries", shown=is_first_process):
+            job = getattr(import_module(f"set_lm.{module}"), function)
+    with progress.compiling_explained(shown=is_first_process):
+        result = job(config)
+    if command.show and is_first_process:
+        getattr(import_module("set_lm.cli.printing"), command.show)(config, result)
+
+
 def main(arguments: list[str] | None = None) -> int:
     gc.set_threshold(100_000)  # imports and readers make millions of small objects, and next to no cycles
     is_first_process = os.environ.get("RANK", "0") == "0"
     try:
-        command, config = parse(sys.argv[1:] if arguments is None else arguments)
-        module, function = command.job.split(":")
-        result = getattr(import_module(f"set_lm.{module}"), function)(config)
-        if command.show and is_first_process:
-            getattr(import_module("set_lm.cli.printing"), command.show)(config, result)
-        sys.stdout.flush()
+        try:
+            with _no_lost_interrupts():
+                _run(sys.argv[1:] if arguments is None else arguments, is_first_process)
+        finally:
+            sys.stdout.flush()  # a closed pipe shows here, also after --help
         return _finished_together(0)
     except Stopped as stop:
         if is_first_process:
             print(stop, file=sys.stderr)
         return _finished_together(stop.exit_code)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return 128 + signal.SIGPIPE
-    except (UserError, OSError) as error:
+    except UserError as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
+        return error.exit_code
+    except OSError as error:
+        print(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return _INTERRUPTED

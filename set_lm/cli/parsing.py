@@ -5,14 +5,17 @@ import difflib
 import glob
 import inspect
 import sys
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from types import NoneType
+from typing import Any, NoReturn, get_args
 
 import docstring_parser
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from set_lm.support.errors import UserError
 from set_lm.support.presets import presets
+from set_lm.support.textfile import open_text
 
 from .commands import COMMANDS, Command
 
@@ -20,13 +23,15 @@ _SWITCHES = ("--dry_run", "--jsonl", "--public", "--train.compile", "--train.det
 
 
 class UsageError(UserError):
-    pass
+    exit_code = 2
 
 
 def parse(arguments: list[str]) -> tuple[Command, Any]:
     name = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
     if name is None:
         _overview(arguments)
+    if "" in arguments:  # as a path it would mean the current folder
+        raise UsageError(f"The argument after {arguments[arguments.index('') - 1]} is empty. Is a variable unset?")
     command, rest = COMMANDS[name], _normalized(arguments[len(name.split()) :])
     parser = ArgumentParser(
         prog=f"set-lm {name}",
@@ -51,10 +56,24 @@ def parse(arguments: list[str]) -> tuple[Command, Any]:
                 f"{parser.prog} has no option {option}." + "".join(f" Did you mean {o}?" for o in close[:1])
             )
     try:
-        settings = parser.instantiate(parser.parse_args(rest)).as_dict()
+        parsed = parser.parse_args(rest)
+        _require_values(command.config, parsed, f" (see {file})" if (file := parsed.get("config")) else "")
+        settings = parser.instantiate(parsed).as_dict()
     except ArgumentError as error:
         raise UsageError(f"{error}\nSee `{parser.prog} --help`.") from error
     return command, command.config(**{key: value for key, value in settings.items() if key != "config"})
+
+
+def _require_values(config: Any, parsed: Namespace, where: str, prefix: str = "") -> None:
+    """The parser lets any setting be empty, and a section be one value."""
+    for field in fields(config):
+        name, value = prefix + field.name, parsed.get(field.name)
+        if is_dataclass(field.type):
+            if not isinstance(value, Namespace):
+                raise UsageError(f"`{name}` must hold indented settings, not one value{where}.")
+            _require_values(field.type, value, where, f"{name}.")
+        elif value is None and NoneType not in get_args(field.type):
+            raise UsageError(f"`{name}` has no value{where}.")
 
 
 def _summary(command: Command) -> str:
@@ -106,5 +125,7 @@ def _config_files(command: Command, arguments: list[str]) -> list[Path]:
     for name in filter(None, (command.base_preset, finder.parse_known_args(arguments)[0].config)):
         if not (file := known.get(name, Path(name).expanduser())).is_file():
             raise UsageError(f"--config {name} is neither a file nor one of the presets: {', '.join(known)}.")
+        with open_text(file, "utf-8", advice="Save it as UTF-8.") as text:
+            text.read()  # the parser would not say which file it cannot decode
         files.append(file)
     return list(dict.fromkeys(files))

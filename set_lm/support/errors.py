@@ -1,10 +1,14 @@
 """Errors that the command line shows as one message, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
+
+    exit_code = 1
 
 
 class Stopped(Exception):
@@ -13,6 +17,23 @@ class Stopped(Exception):
     def __init__(self, message: str, exit_code: int) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+
+
+@contextmanager
+def damage_reported(failure: str) -> Iterator[None]:
+    """Around a library's reader, which fails on a damaged file with whatever error its parser meets."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        is_worded = type(error) is ValueError or isinstance(error, OSError | ImportError)
+        cause = error if is_worded else f"it is damaged, or was not copied whole ({first_line(error)})."
+        raise UserError(f"{failure}: {cause}") from error
 
 
 def require_at_least(minimum: float, section: Any, *names: str, prefix: str = "") -> None:

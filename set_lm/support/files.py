@@ -67,6 +67,14 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged: {error}.") from error
 
 
+def read_record(path: Path, *keys: str) -> dict[str, Any]:
+    """A JSON object of ours, which has `keys`."""
+    record = read_json(path)
+    if not isinstance(record, dict) or not record.keys() >= set(keys):
+        raise UserError(f"{path} was not written by set-lm, or is damaged.")
+    return record
+
+
 def checksum(path: Path) -> str:
     digest = xxhash.xxh3_128()
     with path.open("rb", buffering=0) as file:
@@ -86,8 +94,13 @@ def visible_entries(folder: Path) -> list[str]:
 
 def make_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file; --out must be a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+        raise UserError(f"{folder} is a file, where a folder is needed.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Could not make the folder {folder}: {error.strerror}. Choose another place.") from error
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise UserError(f"You may not write to {folder}. Choose another place.")
 
 
 @contextmanager

@@ -1,18 +1,62 @@
 """Messages and progress on standard error: a live bar in a terminal, plain lines in a batch log."""
 
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
+from threading import Timer
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
+_MOMENT_S = 2.0  # a shorter wait needs no explanation
 
 
 def say(message: str) -> None:
     console.print(message)
+
+
+@contextmanager
+def explained(message: str, shown: bool = True) -> Iterator[None]:
+    """Say `message` if the block takes more than a moment."""
+    if not shown:
+        yield
+        return
+    timer = Timer(_MOMENT_S, say, [message])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+@contextmanager
+def compiling_explained(shown: bool) -> Iterator[None]:
+    """Every few seconds, name the loop that numba is compiling. One that comes from its cache is not reported."""
+    if not shown or "numba" not in sys.modules:
+        yield
+        return
+    from numba.core import event
+
+    class Notices(event.Listener):
+        next_at = 0.0
+
+        def on_start(self, started: Any) -> None:
+            function = started.data["dispatcher"].py_func
+            if function.__module__.startswith("set_lm.") and time.monotonic() >= self.next_at:
+                say(f"Compiling {function.__module__} for this machine; later runs skip this")
+                self.next_at = time.monotonic() + _SECONDS_BETWEEN_LINES[0]
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notices()):
+        yield
 
 
 def duration(seconds: float) -> str:

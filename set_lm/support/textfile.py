@@ -23,10 +23,10 @@ def format_suffix(path: Path) -> str:
 
 def codec_named(encoding: str) -> str:
     try:
-        name = codecs.lookup(encoding).name
+        "".encode(encoding)  # unlike a look-up, this refuses codecs such as hex
     except LookupError:
         raise UserError(f"--encoding {encoding} is unknown. Common ones are utf-8, cp1252, latin-1, utf-16.") from None
-    return "utf-8-sig" if name == "utf-8" else name
+    return "utf-8-sig" if (name := codecs.lookup(encoding).name) == "utf-8" else name
 
 
 def _open(path: Path, encoding: str, errors: str) -> TextIO:

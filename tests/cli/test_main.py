@@ -1,12 +1,17 @@
 import ast
+import os
+import subprocess
 import sys
+import time
 
+import numba
 import pytest
 
 from set_lm.cli.commands import COMMANDS
 from set_lm.cli.parsing import parse
+from set_lm.support import progress
 from set_lm.support.presets import presets
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, SET_LM, run
 
 PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
 LAYERS = [
@@ -49,15 +54,23 @@ def test_options_beat_the_config_in_any_order_and_spelling(tmp_path):
         (PRETRAIN, "no prepared corpus"),
         (["finetune", "glue", "colla", "--model", "m", "--out", "o"], "no GLUE task"),
         (["predict", "./absent"], "no folder ./absent"),
+        (["predict", __file__], "is a file. Name the model's folder"),
+        (["predict", "m", "--text_column", "claim"], "Only a table has columns"),
+        (["predict", "m", "--out", f"{__file__}/in/a.csv"], "Could not make the folder"),
+        (["prepare", "", "--out", "o"], "argument after prepare is empty"),
+        (["prepare", __file__, "--out", "o", "--encoding", "hex"], "--encoding hex is unknown"),
+        (["prepare", "absent.yaml", "--out", "o"], "error: absent.yaml: No such file"),
     ],
 )
 def test_a_mistake_gets_one_message(cli, arguments, message):
     assert message in cli(*arguments, fails=True)
 
 
-@pytest.mark.parametrize("text", ["train: {stepz: 7}", "train: [", "stepz: 7"])
+@pytest.mark.parametrize(
+    "text", ["train: {stepz: 7}", "train: [", "stepz: 7", "train: 7", "model:\n  width:", "seed: 7 # café"]
+)
 def test_a_bad_config_file_is_an_error(cli, tmp_path, text):
-    (tmp_path / "mine.yaml").write_text(text)
+    (tmp_path / "mine.yaml").write_text(text, encoding="cp1252")
     assert "mine.yaml" in cli(*PRETRAIN, "--config", tmp_path / "mine.yaml", fails=True)
 
 
@@ -90,3 +103,62 @@ def test_imports_point_one_way():
                 assert node.module or package not in LAYERS[-1], "transformers leaves `from . import x` out of exports"
                 if (node.module or "").startswith("set_lm."):
                     assert depth[node.module.split(".")[1]] > depth[package], (path, node.module)
+
+
+CTRL_C_IN_A_DESTRUCTOR = """
+import signal, sys
+from set_lm.cli.main import main
+
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def press(event, details):
+    if event == sys.argv[1] and str(details[0]).endswith(sys.argv[2]):
+        Doomed()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(press)
+sys.exit(main(["inspect", sys.argv[3]]))
+"""
+
+
+@pytest.mark.parametrize("moment", [("import", "jsonargparse"), ("open", "manifest.json")], ids=["start-up", "job"])
+def test_ctrl_c_is_never_lost(tmp_path, moment):
+    (tmp_path / "manifest.json").touch()
+    output = run(sys.executable, "-c", CTRL_C_IN_A_DESTRUCTOR, *moment, tmp_path, code=130)
+    assert output.endswith("Interrupted.\n") and "Traceback" not in output
+
+
+def test_help_into_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    ended = subprocess.run([*SET_LM, "--help"], stdout=writer, stderr=subprocess.PIPE, env=buffered, check=False)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_only_a_real_wait_is_explained(monkeypatch):
+    said = []
+    monkeypatch.setattr(progress, "say", said.append)
+    monkeypatch.setattr(progress, "_MOMENT_S", 600)
+    with progress.explained("quick"):
+        pass
+    monkeypatch.setattr(progress, "_MOMENT_S", 0)
+    with progress.explained("slow"):
+        for _ in range(10_000):
+            time.sleep(0 if said else 0.001)
+    assert said == ["slow"]
+
+
+def test_compiling_is_explained_once(capsys):
+    def loop():
+        return 1
+
+    loop.__module__ = "set_lm.support.progress"
+    compiled = numba.njit(loop)
+    for notices in (1, 0):
+        with progress.compiling_explained(shown=True):
+            compiled()
+        assert capsys.readouterr().err.count("Compiling set_lm.support.progress") == notices
