@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
-from .errors import UserError
+from .errors import UserError, first_line
 from .progress import say
 
 T = TypeVar("T")
 HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+_CONNECT_TIMEOUT_S = 30
 
 
 def _http_status(error: BaseException | None) -> int | None:
@@ -37,15 +34,24 @@ def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connec
                 (status == 429 or status >= 500) if status else retries_connection and not isinstance(error, ValueError)
             )
             if not may_pass or (pause := next(pauses, None)) is None:
-                raise UserError(f"{failure} ({_first_line(error)}). {advice}") from error
-            say(f"{failure} ({_first_line(error)}); trying again in {pause} s")
+                raise UserError(f"{failure} ({first_line(error)}). {advice}") from error
+            say(f"{failure} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
 
 
 def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
+    from huggingface_hub import HfApi
+
     download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
     advice = f"Check its id, config and split. Without network access, {instead or download}."
-    return with_retries(ask, f"Could not open the Hub dataset {name}", advice)
+
+    def reach_and_ask() -> T:
+        HfApi().dataset_info(
+            name, timeout=_CONNECT_TIMEOUT_S
+        )  # without a network, `datasets` retries for half a minute
+        return ask()
+
+    return with_retries(reach_and_ask, f"Could not open the Hub dataset {name}", advice)
 
 
 def split_names(name: str, config: str | None) -> list[str]:
@@ -82,8 +88,8 @@ def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
                 pauses = iter(RETRY_PAUSES_S)
             if _http_status(error) in (401, 403, 404) or (pause := next(pauses, None)) is None:
                 raise UserError(
-                    f"Reading {name} failed after row {done:,} ({_first_line(error)}). "
+                    f"Reading {name} failed after row {done:,} ({first_line(error)}). "
                     "Finished work is kept; run the same command to go on."
                 ) from error
-            say(f"Reading {name} failed after row {done:,} ({_first_line(error)}); trying again in {pause} s")
+            say(f"Reading {name} failed after row {done:,} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)

@@ -9,19 +9,23 @@ RESOURCES = {
 FORMAT_VERSION = 1
 
 
-def require_nltk_resource(package: str, path: str) -> None:
-    """Find `path` on NLTK's search path, or else download `package`."""
+def _require_nltk_data() -> None:
+    """Find each resource on NLTK's search path, or else download it."""
     import nltk
 
-    try:
-        nltk.data.find(path)
-    except LookupError:
-        if not nltk.download(package, quiet=True):
-            raise FileNotFoundError(
-                f"NLTK's {package} is not installed and could not be downloaded. On a machine with network access, run "
-                f"`python -m nltk.downloader -d DIR {package}`, copy DIR here and set NLTK_DATA=DIR. With only a conda "
-                "mirror, put micromamba or conda on PATH and run scripts/setup."
-            ) from None
+    for package, path in RESOURCES.items():
+        try:
+            nltk.data.find(path)
+        except LookupError:
+            try:
+                nltk.download(package, quiet=True, raise_on_error=True)
+            except ValueError:
+                raise FileNotFoundError(
+                    f"NLTK's {package} is not installed and could not be downloaded. On a machine with network access, "
+                    f"run `python -m nltk.downloader -d DIR {' '.join(RESOURCES)}`, copy DIR here and set "
+                    "NLTK_DATA=DIR. With only a conda mirror, put micromamba or conda on PATH and run scripts/setup "
+                    "in a checkout."
+                ) from None
 
 
 def parameters_from_nltk() -> bytes:
@@ -29,8 +33,7 @@ def parameters_from_nltk() -> bytes:
     from nltk.tag import PerceptronTagger
     from nltk.tokenize.punkt import PunktTokenizer
 
-    for package, path in RESOURCES.items():
-        require_nltk_resource(package, path)
+    _require_nltk_data()
     tagger, punkt = PerceptronTagger(), PunktTokenizer()._params
     parameters = {
         "format_version": FORMAT_VERSION,
