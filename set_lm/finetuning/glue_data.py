@@ -1,6 +1,7 @@
 """Reading a GLUE task from its TSV files or from the Hub."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ _MNLI_SPLITS = {
     "test_diagnostic": ("../diagnostic/diagnostic", "test"),
 }
 _COLA_HEADER = ["source", "label", "mark", "sentence"]  # its labelled files have none
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 
 
 def read_glue(name: str, data: str | None, classifier_size: int | None) -> Classification:
@@ -64,22 +66,31 @@ def _hub_rows(config: str, split: str, task: GlueTask) -> Iterator[tuple[int, li
 
 
 def _tsv_rows(path: Path, task: GlueTask, is_labelled: bool) -> Iterator[tuple[int, list[Any] | None]]:
-    """The texts and the label of each line, or None where fields are missing. Quotes are ordinary text here."""
+    """The texts and the label of each line, or None where fields are missing."""
     columns = [Column("its GLUE name", (name,)) for name in task.tsv_columns[: None if is_labelled else -1]]
     places: list[int] = []
-    with open_text(path, "utf-8", advice="Save it as UTF-8.") as file:
-        for number, line in enumerate(checked_lines(file, path), start=1):
-            if line.isspace():
+    for number, cells in _tsv_cells(path):
+        if not places:
+            if len(cells) == 1 and is_labelled:
+                raise UserError(f"{path}, line {number}, holds no tab. GLUE's files have a tab between their cells.")
+            has_header = task.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
+            header = cells if has_header else _COLA_HEADER
+            places = [place for place in find_columns(header, columns, path) if place is not None]
+            if has_header:
                 continue
-            cells = line.rstrip("\n").split("\t")
-            if not places:
-                has_header = task.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
-                header = cells if has_header else _COLA_HEADER
-                places = [place for place in find_columns(header, columns, path) if place is not None]
-                if has_header:
-                    continue
-            is_whole = max(places) < len(cells)
-            yield number, [cells[place] for place in places] if is_whole else None
+        is_whole = max(places) < len(cells)
+        yield number, [cells[place] for place in places] if is_whole else None
+
+
+def _tsv_cells(path: Path) -> list[tuple[int, list[str]]]:
+    """GLUE's own quotes are text. A spreadsheet that saves the file wraps every cell that has one, and doubles it."""
+    with open_text(path, "utf-8", advice="Save it as UTF-8.") as file:
+        lines = enumerate(checked_lines(file, path), start=1)
+        rows = [(number, line.rstrip("\n").split("\t")) for number, line in lines if not line.isspace()]
+    if all(_QUOTED_CELL.fullmatch(cell) for _, cells in rows for cell in cells if '"' in cell):
+        for _, cells in rows:
+            cells[:] = (cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells)
+    return rows
 
 
 def _label(cell: Any, task: GlueTask, where: str) -> float:

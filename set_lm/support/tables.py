@@ -4,13 +4,13 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-from .errors import UserError
+from .errors import UserError, damage_reported
 from .textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -104,26 +104,25 @@ def read_json_lines(path: Path, columns: Sequence[Column], encoding: str, **hint
 def _read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     import pyarrow.parquet
 
-    try:
-        with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-            header = file.schema_arrow.names
-            names = [None if place is None else header[place] for place in find_columns(header, columns, path)]
-            # Few rows at a time, since a row may be a whole book.
-            batches = file.iter_batches(batch_size=128, columns=list(set(filter(None, names))), use_threads=False)
-            for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
-                yield number, [record.get(name) for name in names]
-    except (pyarrow.ArrowException, OSError) as error:
-        raise UserError(f"Could not read {path} as Parquet: {error}") from error
+    with (
+        damage_reported(f"Could not read {path} as Parquet"),
+        pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file,
+    ):
+        header = file.schema_arrow.names
+        names = [None if place is None else header[place] for place in find_columns(header, columns, path)]
+        # Few rows at a time, since a row may be a whole book.
+        batches = file.iter_batches(batch_size=128, columns=list(set(filter(None, names))), use_threads=False)
+        for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
+            yield number, [record.get(name) for name in names]
 
 
 def _read_workbook(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     import openpyxl
 
-    try:
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (BadZipFile, KeyError, OSError) as error:
-        raise UserError(f"Could not read {path} as a workbook: {error}") from error
-    try:
+    with (
+        damage_reported(f"Could not read {path} as a workbook"),
+        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook,
+    ):
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # some programs write a wrong size, which would hide rows
         sheets = [
@@ -135,8 +134,6 @@ def _read_workbook(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
             titles = ", ".join(repr(sheet.title) for sheet in sheets)
             raise UserError(f"{path} has data on several sheets ({titles}). Save the one to use as a file of its own.")
         yield from _below_header(enumerate((sheets or workbook.worksheets)[0].values, start=1), columns, path)
-    finally:
-        workbook.close()
 
 
 def _read_delimited(path: Path, columns: Sequence[Column], encoding: str, **hint: str) -> Iterator[Row]:

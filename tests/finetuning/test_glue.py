@@ -1,3 +1,4 @@
+import csv
 import sys
 
 import numpy as np
@@ -11,7 +12,7 @@ from set_lm.finetuning.metrics import score
 from set_lm.support.errors import UserError
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
-from tests.helpers import ROOT, json_lines, launcher, read_json, run
+from tests.helpers import ROOT, json_lines, launcher, read_json, run, write_csv
 from tests.training.test_distributed import ON_CPU
 
 ORACLES = {
@@ -90,6 +91,22 @@ def test_the_quirks_of_glues_files(glue):
     assert read_glue("cola", str(glue / "CoLA"), None).fingerprint == cola.fingerprint
     with pytest.raises(UserError, match="no folder SST-2"):
         read_glue("sst2", str(glue / "CoLA"), None)
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, "none"])
+def test_a_spreadsheets_quotes_go_and_glues_own_stay(tmp_path, quoting):
+    texts = [('" No , " he said .', '" Never . "'), ("A dog.", 'A 5" nail.')]
+    rows = [("sentence1", "sentence2", "label"), *((*pair, "entailment") for pair in texts)]
+    options = {"quoting": csv.QUOTE_NONE, "quotechar": None} if quoting == "none" else {"quoting": quoting}
+    for split in ("train", "dev"):
+        write_csv(tmp_path / f"{split}.tsv", rows, delimiter="\t", **options)
+    assert read_glue("rte", str(tmp_path), None).splits["train"].texts == texts
+
+
+def test_a_file_saved_with_commas_is_refused(tmp_path):
+    write_csv(tmp_path / "train.tsv", [("src", 1, "", "A dog.")])
+    with pytest.raises(UserError, match="line 1, holds no tab"):
+        read_glue("cola", str(tmp_path), None)
 
 
 def test_several_tasks_give_a_table_and_the_servers_files(cli, glue, pretrained, tmp_path):

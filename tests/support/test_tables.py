@@ -6,6 +6,8 @@ import json
 
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from set_lm.support.errors import UserError
 from set_lm.support.tables import Column, read_table
@@ -89,3 +91,17 @@ def test_another_encoding_is_named(tmp_path):
 def test_ambiguous_files_name_the_cause(tmp_path, name, data, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, name, data)
+
+
+@pytest.mark.parametrize("name", ["clean.csv", "quoted.tsv", "a.jsonl", "a.parquet", "a.xlsx"])
+@settings(max_examples=100)
+@given(st.randoms(use_true_random=True), st.sampled_from(b'"\t\n,{\0\xe9'))
+def test_a_file_with_a_wrong_byte_is_read_or_refused_by_name(tmp_path, name, generator, byte):
+    data = bytearray(VARIANTS[name] if isinstance(VARIANTS[name], bytes) else VARIANTS[name].encode())
+    data[generator.randrange(len(data))] = byte
+    try:
+        rows = read(tmp_path, name, bytes(data))
+    except UserError as error:
+        assert name in str(error)
+    else:
+        assert all(len(row) == len(COLUMNS) for row in rows)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.support.errors import UserError
+from set_lm.support.errors import UserError, damage_reported
 from set_lm.support.hub import HUB_PREFIX, open_dataset, split_names, stream_rows
 from set_lm.support.tables import TABLE_SUFFIXES, Column, find_columns, read_table
 from set_lm.support.textfile import checked_lines, format_suffix, open_text
@@ -143,7 +143,10 @@ def _read_records(
             yield parse_brackets(cell_text(text), where)
             continue
         words = text if isinstance(text, list) else cell_text(text).split()
-        for frame in [{"tags": tags, "predicate": predicate}] if frames is None else frames:
+        frames = [{"tags": tags, "predicate": predicate}] if frames is None else frames
+        if not isinstance(frames, list):
+            raise UserError(f"{where}: its frames must be a list.")
+        for frame in frames:
             if not isinstance(frame, dict) or not isinstance(frame.get("tags"), list | str):
                 raise UserError(f"{where}: its tags must be a list, and each frame an object with predicate and tags.")
             tags = frame["tags"].split() if isinstance(frame["tags"], str) else frame["tags"]
@@ -166,10 +169,8 @@ def _parquet_tag_names(path: Path, config: BioConfig) -> list[str] | None:
     import datasets
     import pyarrow.parquet
 
-    try:
+    with damage_reported(f"Could not read {path} as Parquet"):
         return _tag_names(datasets.Features.from_arrow_schema(pyarrow.parquet.read_schema(path)), config, path)
-    except pyarrow.ArrowException as error:
-        raise UserError(f"Could not read {path} as Parquet: {error}") from error
 
 
 def _read_hub(name: str, config: BioConfig) -> dict[str, list[Sentence]]:

@@ -116,6 +116,7 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
             {"a.jsonl": '{"tokens": ["a"], "frames": [{"predicate": 1, "tags": ["B-V"]}]}'},
             r"line 1: the predicate \[1\]",
         ),
+        ({"a.jsonl": '{"tokens": ["a"], "frames": 1}'}, "line 1: its frames must be a list"),
         ({"a/seq.in": "a\nb c\n", "a/seq.out": "B-X\n"}, "line 2, has 2 words and 0 tags"),
     ],
 )
