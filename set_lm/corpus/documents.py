@@ -17,7 +17,6 @@ from .layout import SAMPLE_CHARS, cut_boilerplate, detect_layout, split_at_blank
 
 PASSAGE_CHARS = 2_000_000
 _TEXT_COLUMNS = ("text", "content", "body", "document", "article", "sentence")
-_ARCHIVES = (".zip", ".tar", ".tgz", ".xz", ".7z", ".rar", ".epub", ".pdf", ".docx", ".xml")
 _DOC_OPENING = re.compile(r"<doc(?: [^\n]*)?>")
 _JSON_OPENING = re.compile(r'\{\s*"')
 
@@ -39,8 +38,6 @@ def text_column(name: str | None) -> Column:
 def read_file(path: Path, encoding: str, column: str | None, layout: Layout | None) -> Iterator[Passage]:
     suffix = format_suffix(path)
     hint = {"advice": f"Name this file's encoding, as in --encoding {shlex.quote(f'{path.name}=latin-1')}"}
-    if suffix in _ARCHIVES:
-        raise UserError(f"{path} is no plain text. Unpack or convert it, or leave it out with a glob.")
     if suffix in TABLE_SUFFIXES:
         yield from read_records(read_table(path, [text_column(column)], encoding, **hint), path, layout)
         return

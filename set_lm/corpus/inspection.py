@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.support.files import make_folder
 from set_lm.text.tags import TAG_BITS, WORD_START
 
 from .config import InspectConfig
@@ -15,7 +16,10 @@ _LOWER_CASED_SHARE = 0.9
 
 
 def open_corpus(config: InspectConfig) -> Corpus:
-    return Corpus.open(config.corpus)
+    corpus = Corpus.open(config.corpus)
+    if config.figure:
+        make_folder(Path(config.figure).parent)
+    return corpus
 
 
 def remarks(manifest: dict[str, Any]) -> list[str]:

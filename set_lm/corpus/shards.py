@@ -10,8 +10,9 @@ import xxhash
 from safetensors.numpy import save
 
 from set_lm.support.errors import UserError
-from set_lm.support.files import checksum, digest_of, read_json, write_bytes
+from set_lm.support.files import checksum, digest_of, read_record, write_bytes
 from set_lm.support.models import load_set_tokenizer
+from set_lm.support.progress import explained
 
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
@@ -21,6 +22,17 @@ MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"
 PARTS = "set-lm-parts"  # a name that no folder of the user's has, since it marks the folder as ours
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8"}
+_MANIFEST_SHAPE = {  # what its readers rely on
+    "format_version": int,
+    "tokenizer": {"name": str, "fingerprint": str},
+    "settings": dict,
+    "sources": [{"name": str, "options": dict}],
+    "shards": [{"file": str, "bytes": int, "xxh128": str}],
+    "counts": {"documents": {"kept": int}, "sentences": {"kept": int}, "words": {"kept": int}, "pairs": {"train": int}},
+    "counts_by_source": [dict],
+    "sentences_by_words": [int],
+    "words_by_tag": dict,
+}
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -66,17 +78,9 @@ class Corpus:
         """`verify` reads every shard to compare its checksum; sizes are always compared."""
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder)
-        for entry in manifest["shards"]:
-            path = folder / entry["file"]
-            if not path.is_file():
-                problem = "is missing"
-            elif path.stat().st_size != entry["bytes"]:
-                problem = f"has {path.stat().st_size:,} bytes instead of {entry['bytes']:,}"
-            elif verify and checksum(path) != entry["xxh128"]:
-                problem = "has the wrong checksum: it is damaged, or from another corpus or tokenizer"
-            else:
-                continue
-            raise UserError(f"The shard {path} {problem}. Copy it again, or run its `set-lm prepare` command again.")
+        with explained(f"Checking the shards in {folder}", shown=verify):
+            for entry in manifest["shards"]:
+                _check_shard(folder / entry["file"], entry, verify)
         return cls(folder, manifest, [Shard(**map_arrays(folder / entry["file"])) for entry in manifest["shards"]])
 
     @property
@@ -85,10 +89,24 @@ class Corpus:
         return digest_of([self.manifest["tokenizer"]["fingerprint"], [s["xxh128"] for s in self.manifest["shards"]]])
 
     def load_tokenizer(self) -> "SetTokenizer":
-        tokenizer = load_set_tokenizer(str((self.folder / TOKENIZER).absolute()))
+        tokenizer = load_set_tokenizer(
+            str((self.folder / TOKENIZER).absolute()), check_tagger=False
+        )  # the fingerprint does
         if tokenizer.fingerprint != self.manifest["tokenizer"]["fingerprint"]:
             raise UserError(f"{self.folder / TOKENIZER} is not the tokenizer that wrote the shards in {self.folder}.")
         return tokenizer
+
+
+def _check_shard(path: Path, entry: dict[str, Any], verify: bool) -> None:
+    if not path.is_file():
+        problem = "is missing"
+    elif path.stat().st_size != entry["bytes"]:
+        problem = f"has {path.stat().st_size:,} bytes instead of {entry['bytes']:,}"
+    elif verify and checksum(path) != entry["xxh128"]:
+        problem = "has the wrong checksum: it is damaged, or from another corpus or tokenizer"
+    else:
+        return
+    raise UserError(f"The shard {path} {problem}. Copy it again, or run its `set-lm prepare` command again.")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -96,10 +114,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if (folder / PARTS).is_dir():
             raise UserError(f"The corpus in {folder} is unfinished. Run its `set-lm prepare` command again.")
         raise UserError(f"{folder} is no prepared corpus: it has no {MANIFEST}. Make one with `set-lm prepare`.")
-    manifest = read_json(folder / MANIFEST)
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if not isinstance(version, int):
-        raise UserError(f"{folder / MANIFEST} was not written by set-lm.")
-    if version > FORMAT_VERSION:
+    manifest = read_record(folder / MANIFEST, "format_version")
+    if isinstance(version := manifest["format_version"], int) and version > FORMAT_VERSION:
         raise UserError(f"{folder} has corpus format {version}; upgrade set-lm to read it.")
+    if not _has_shape(manifest, _MANIFEST_SHAPE):
+        raise UserError(f"{folder / MANIFEST} is damaged. Copy it again, or prepare the corpus anew.")
     return manifest
+
+
+def _has_shape(value: Any, shape: Any) -> bool:
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and all(_has_shape(value.get(key), inner) for key, inner in shape.items())
+    if isinstance(shape, list):
+        return isinstance(value, list) and bool(value) and all(_has_shape(item, shape[0]) for item in value)
+    return isinstance(value, shape)

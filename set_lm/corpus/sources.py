@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from jsonargparse import ArgumentError, ArgumentParser
 
 from set_lm.support.errors import UserError
 from set_lm.support.files import checksum
 from set_lm.support.hub import HUB_PREFIX, open_dataset, stream_rows
 from set_lm.support.presets import presets
+from set_lm.support.progress import explained
 from set_lm.support.tables import find_columns
-from set_lm.support.textfile import COMPRESSIONS, codec_named
+from set_lm.support.textfile import COMPRESSIONS, codec_named, format_suffix
 
 from .config import PrepareConfig, SourceOptions
 from .documents import Passage, capped, read_file, read_records, text_column
@@ -25,6 +27,10 @@ from .documents import Passage, capped, read_file, read_records, text_column
 BLOCK_CHARS = 4_000_000  # the unit of work, and the most that a kill can lose for each worker
 _EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # rough characters a stored byte
 _USUAL_HUB_FILE_CHARS = 500_000_000
+_NOT_PLAIN_TEXT = (
+    *(".zip", ".tar", ".tgz", ".xz", ".7z", ".rar"),
+    *(".epub", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".xml"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Source:
 def open_source(name: str, config: PrepareConfig) -> Source:
     settings = {field.name: getattr(config, field.name) for field in fields(SourceOptions)}
     location = name
-    file = Path(name) if name.endswith((".yaml", ".yml")) else presets("sources").get(name)
+    file = Path(name).expanduser() if name.lower().endswith((".yaml", ".yml")) else presets("sources").get(name)
     if file is not None:
         if file.name != Path(name).name and Path(name).exists():
             raise UserError(f"{name} is both a preset and a local path. Write ./{name} for the path, or {file}.")
@@ -69,9 +75,14 @@ def _read_source_file(file: Path, known: dict[str, Any]) -> tuple[str, dict[str,
         raise UserError(f"{file} is not valid YAML: {error}") from error
     if not isinstance(settings, dict) or not isinstance(settings.get("source"), str):
         raise UserError(f"{file} must set `source` to a path or to {HUB_PREFIX}ID.")
-    if unknown := settings.keys() - known.keys() - {"source"}:
+    if unknown := set(map(str, settings)) - known.keys() - {"source"}:
         raise UserError(f"{file} sets {min(unknown)}, which is none of: source, {', '.join(known)}.")
-    return settings.pop("source"), settings
+    location, parser = settings.pop("source"), ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(SourceOptions)
+    try:
+        return location, parser.parse_object({k: v for k, v in settings.items() if v is not None}).as_dict()
+    except ArgumentError as error:
+        raise UserError(f"{file}: {error}") from error
 
 
 def _capped_input(inputs: list[Input], options: SourceOptions) -> Input:
@@ -148,7 +159,9 @@ def _read_files(files: list[tuple[Path, str]], options: SourceOptions) -> Iterat
 
 def _local_inputs(location: str, options: SourceOptions, out: Path) -> tuple[dict[str, str], list[Input]]:
     files = _local_files(location, out)
-    with ThreadPoolExecutor(8) as pool:
+    if odd := next((path for path in files.values() if format_suffix(path) in _NOT_PLAIN_TEXT), None):
+        raise UserError(f"{odd} is no plain text. Unpack or convert it, or leave it out with a glob.")
+    with explained(f"Taking the checksums of {location}"), ThreadPoolExecutor(8) as pool:
         checksums = dict(zip(files, pool.map(checksum, files.values()), strict=True))
     sizes = {name: path.stat().st_size * _EXPANSIONS.get(path.suffix.lower(), 1) for name, path in files.items()}
 

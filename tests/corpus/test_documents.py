@@ -115,7 +115,6 @@ def test_caps():
         ("a.jsonl.gz", gzip.compress(JSON_LINES, mtime=0)[:-20], r"Could not read .*a\.jsonl\.gz"),
         ("a.jsonl.zst", pyarrow.compress(JSON_LINES, "zstd", True)[:-20], r"Could not read .*a\.jsonl\.zst"),
         ("a.parquet", b"PAR1", "as Parquet"),
-        ("a.zip", b"PK", "Unpack"),
         ("wiki", WIKI[:-8], "line 17: this <doc> is never closed"),
         ("wiki", WIKI + b"stray", "line 25, lies outside"),
     ],

@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from set_lm import SetTokenizer
 from set_lm.corpus import documents, merge, parts, sources
 from set_lm.corpus.deduplication import SeenSentences
+from set_lm.corpus.inspection import mean_sentence_words
 from set_lm.corpus.shards import Corpus
 from set_lm.support.errors import UserError
 from set_lm.text.tags import TAG_TOKENS, WORD_START
@@ -278,3 +281,39 @@ def test_a_source_file_sets_options_for_its_source(prepare, tmp_path):
     assert "read up to max_documents 2" in prepare(tmp_path / "few.yaml", tmp_path / "b.jsonl")
     counts = read_json(tmp_path / "out" / "manifest.json")["counts_by_source"]
     assert [source["documents"]["read"] for source in counts] == [2, 60]
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "message"),
+    [("a.yaml", "layout: Wrapped", "layout"), ("a.yaml", "max_words: 2M", "max_words"), ("A.YML", "7: x", "sets 7")],
+)
+def test_a_source_files_values_are_checked(prepare, text, tmp_path, name, setting, message):
+    (tmp_path / name).write_text(f"source: {text}\n{setting}\n")
+    error = prepare(tmp_path / name, fails=True)
+    assert name in error and message in error
+
+
+def test_an_archive_among_the_files_is_refused_before_any_work(prepare, text, tmp_path):
+    (text / "z.zip").write_bytes(b"PK")
+    assert "z.zip is no plain text" in prepare(text, fails=True)
+    assert not (tmp_path / "out").exists()
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_manifest_with_any_entry_lost_opens_or_is_refused(corpus, tmp_path, data):
+    folder = shutil.copytree(corpus, tmp_path / "copy", ignore=shutil.ignore_patterns("tokenizer"), dirs_exist_ok=True)
+    holder = manifest = read_json(corpus / "manifest.json")
+    while True:
+        key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+        if not (isinstance(holder[key], dict | list) and holder[key] and data.draw(st.booleans())):
+            break
+        holder = holder[key]
+    del holder[key]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    try:
+        opened = Corpus.open(folder)
+    except UserError as error:
+        assert "manifest.json" in str(error)
+    else:
+        assert opened.fingerprint == Corpus.open(corpus).fingerprint and mean_sentence_words(opened.manifest) > 0
