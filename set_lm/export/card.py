@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from set_lm.model.config import SetConfig
-from set_lm.support.files import read_json
+from set_lm.support.files import read_record
 from set_lm.support.models import FINAL
 from set_lm.training.run_folder import METRICS
 
@@ -39,7 +39,7 @@ def measured_scores(folder: Path) -> list[tuple[str, str, float, float | None]]:
     """(split, metric, score, majority baseline) of the model in `folder`, if it is a run's final one."""
     if folder.name != FINAL or not (folder.parent / METRICS).exists():
         return []
-    metrics = read_json(folder.parent / METRICS)
+    metrics = read_record(folder.parent / METRICS)
     own = next((run for run in metrics.get("runs", ()) if run["folder"] == metrics["best_run"]), metrics)
     baselines = metrics.get("majority_baseline", {})
     return [

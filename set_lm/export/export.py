@@ -8,12 +8,12 @@ from set_lm import model as model_package
 from set_lm import text as text_package
 from set_lm.model import heads
 from set_lm.support.errors import UserError
-from set_lm.support.files import atomic, checksum, read_json, write_bytes, write_json
+from set_lm.support.files import atomic, checksum, make_folder, read_record, write_bytes, write_json
 from set_lm.support.models import load_set_tokenizer, load_tokenizer, model_folder, save_tokenizer
 from set_lm.support.progress import say
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.checkpoints import write_model
-from set_lm.training.loading import load_config, load_model, model_fingerprint, task_of
+from set_lm.training.checkpoints import write_weights
+from set_lm.training.loading import load_config, load_trained, model_fingerprint, task_of
 
 from .card import measured_scores, model_card
 from .config import ExportConfig
@@ -43,17 +43,18 @@ def export(config: ExportConfig) -> str | None:
     scores = measured_scores(model_folder(config.model))
     card = model_card(shape, tokenizer, task, config.format, repository or out.resolve().name, scores)
     if not is_written:
+        target = out.resolve()  # a link to an empty folder stays a link
+        make_folder(target.parent)
+        model = load_trained(getattr(heads, f"Set{task}"), config.model)
         say(f"Exporting {config.model} to {out}")
-        model = load_model(getattr(heads, f"Set{task}"), config.model)[0]
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(out) as folder:
+        with atomic(target) as folder:
             _write(folder, model, tokenizer, config.format)
             files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
             (folder / "README.md").write_text(card, encoding="utf-8")
             write_json(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
     if repository is None:
         return None
-    record = read_json(out / RECORD)
+    record = read_record(out / RECORD)
     if checksum(out / "README.md") == record["card"]:  # its snippet names the repository, unless the user has edited it
         write_bytes(out / "README.md", card.encode())
         write_json(out / RECORD, record | {"card": checksum(out / "README.md")})
@@ -63,8 +64,10 @@ def export(config: ExportConfig) -> str | None:
 
 def _is_written(out: Path, identity: dict[str, Any]) -> bool:
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        if out.resolve() == Path.cwd():
+            raise UserError("An export takes the place of its folder, so --out cannot be the current one.")
         return False
-    record = read_json(out / RECORD) if (out / RECORD).is_file() else {}
+    record = read_record(out / RECORD) if (out / RECORD).is_file() else {}
     if not identity.items() <= record.items():
         raise UserError(f"{out} holds something other than this export. Choose a new folder for --out.")
     for name, expected in record["files"].items():
@@ -78,8 +81,8 @@ def _copy_code(package: Any, folder: Path) -> None:
         shutil.copyfile(source, folder / source.name)
 
 
-def _write_weights(folder: Path, model: Any, tokenizer: Any) -> None:
-    write_model(folder, model, tokenizer, {name: weight.detach() for name, weight in model.named_parameters()})
+def _write_weights(folder: Path, model: Any) -> None:
+    write_weights(folder, model, {name: weight.detach() for name, weight in model.named_parameters()})
 
 
 def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
@@ -91,11 +94,11 @@ def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
         shutil.copyfile(Path(model_package.__file__).with_name("config.py"), folder / "config.py")
         write_graph(model, tokenizer, folder)
     elif form == "bert":
-        _write_weights(folder, fold(model), tokenizer)
+        _write_weights(folder, fold(model))
     else:
         classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
         model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
-        _write_weights(folder, model, tokenizer)
+        _write_weights(folder, model)
         _copy_code(model_package, folder)
     if has_tagger:
         _copy_code(text_package, folder)

@@ -19,7 +19,7 @@ from set_lm.support.models import load_set_tokenizer, load_tokenizer
 from set_lm.text.chars import join, without_surrogates
 from set_lm.text.tags import TAG_IDS
 from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
-from set_lm.training.loading import load_config, load_model, task_of
+from set_lm.training.loading import load_config, load_trained, task_of
 
 _HEADS = {
     "ForSequenceClassification": SetForSequenceClassification,
@@ -39,13 +39,16 @@ class Predictor:
     def __init__(self, name: str, top_k: int = 5) -> None:
         config = load_config(name)
         kind = task_of(config, name)
+        if sorted(config.id2label) != list(range(config.num_labels)):
+            raise UserError(f"The id2label of {name} must number its labels from 0.")
+        self._labels = [config.id2label[number] for number in range(config.num_labels)]
         if kind == "ForTokenClassification":
+            spans_of(self._labels, f"{name} cannot label spans")
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:
             self.tokenizer = load_tokenizer(name, with_tags=config.uses_grammar)
-        self.model = load_model(_HEADS[kind], name)[0].to("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = load_trained(_HEADS[kind], name).to("cuda" if torch.cuda.is_available() else "cpu")
         self.takes_pairs: bool = config.takes_pairs
-        self._labels = [config.id2label[number] for number in range(config.num_labels)]
         self._max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
         self._top_k = min(top_k, config.vocab_size)
 

@@ -13,8 +13,8 @@ from set_lm.finetuning.bio.spans import bracketed
 from set_lm.finetuning.classify import text_columns
 from set_lm.finetuning.labels import cell_text
 from set_lm.support.errors import UserError
-from set_lm.support.files import atomic
-from set_lm.support.progress import Meter
+from set_lm.support.files import atomic, make_folder
+from set_lm.support.progress import Meter, say
 from set_lm.support.tables import TABLE_SUFFIXES, read_table
 from set_lm.support.textfile import checked_lines, codec_named, format_suffix, open_text
 from set_lm.training.memory import keep_freed_memory
@@ -34,6 +34,10 @@ def predict(config: PredictConfig) -> None:
         raise UserError(f"{out} exists already. Choose another --out, or delete it.")
     if config.file not in (None, "-") and not Path(config.file).expanduser().exists():
         raise UserError(f"There is no file {config.file}.")
+    if (config.text_column or config.pair_column) and format_suffix(Path(config.file or "-")) not in TABLE_SUFFIXES:
+        raise UserError(f"Only a table has columns. Name a file that ends in {', '.join(TABLE_SUFFIXES)}.")
+    if out:
+        make_folder(out.parent)
     keep_freed_memory()
     predictor = Predictor(config.model, config.top_k)
     batches = (_answer(predictor, batch) for batch in as_they_come(_read_texts(config, predictor.takes_pairs)))
@@ -65,6 +69,8 @@ def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
 
 def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Input]:
     if config.file in (None, "-"):
+        if sys.stdin.isatty():
+            say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
         try:
             # A reader of our own: one that is blocked on sys.stdin's lock would crash the interpreter's exit.
             with open(sys.stdin.fileno(), encoding=codec_named(config.encoding), closefd=False) as file:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from .errors import UserError, damage_reported, first_line
 from .progress import say
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
     """A model already in the Hub's cache is used without the network, as compute nodes need."""
     needed = _WEIGHTS if with_weights else _VOCABULARIES
     path = Path(name).expanduser()
+    if path.is_file():
+        raise UserError(f"{name} is a file. Name the model's folder.")
     if path.exists():
         folder = next((sub for sub in (path / FINAL, path / "tokenizer") if sub.is_dir()), path)
     elif name.startswith((".", "/", "~")) or name.count("/") > 1 or ("/" in name and path.parent.is_dir()):
@@ -34,6 +36,8 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
         hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
         if inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
             hint = f" Name one of the runs in it: {', '.join(inner)}."
+        elif steps := sorted([*path.glob("step-*[0-9]"), *path.glob("*/step-*[0-9]")]):
+            hint += f" Its newest checkpoint also works as a model: {steps[-1]}."
         raise UserError(f"{name} holds no {missing}.{hint}")
     return folder
 
@@ -53,26 +57,28 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
         return folder
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise UserError(
-            f"{name} is no folder, and the Hugging Face Hub did not give it ({str(error).strip().splitlines()[0]}). "
+            f"{name} is no folder, and the Hugging Face Hub did not give it ({first_line(error)}). "
             f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
             "HF_HOME, or pass the model's folder."
         ) from error
 
 
-def load_set_tokenizer(name: str, need_tag_rows: bool = True, **options: Any) -> "SetTokenizer":
+def load_set_tokenizer(
+    name: str, need_tag_rows: bool = True, check_tagger: bool = True, **options: Any
+) -> "SetTokenizer":
     """The tokenizer of a SET model or corpus, or a new one for a BERT checkpoint's vocabulary."""
     from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
 
     folder = model_folder(name, with_weights=False)
-    try:
+    with damage_reported(f"Cannot load the tokenizer of {name}"):
         if (folder / TAGGER_FILE).exists():
+            (folder / "tokenizer_config.json").stat()  # without it, casing and tagger would silently be the defaults
             tokenizer = SetTokenizer.from_pretrained(folder, **options)
+            _ = check_tagger and tokenizer.annotator  # a damaged file is reported now
         else:
             tokenizer = SetTokenizer.from_bert(folder, need_tag_rows, **options)
         if tokenizer.spacy_model:
             _ = tokenizer.spacy  # a missing model is reported now
-    except (ValueError, FileNotFoundError) as error:
-        raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error
     return tokenizer
 
 
@@ -82,7 +88,8 @@ def load_tokenizer(name: str, with_tags: bool) -> Any:
 
     if with_tags:
         return load_set_tokenizer(name)
-    tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False), truncation_side="right")
+    with damage_reported(f"Cannot load the tokenizer of {name}"):
+        tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False), truncation_side="right")
     for setting in ("tagger", "dependencies", "spacy_model", "folds"):
         tokenizer.init_kwargs.pop(setting, None)
     return tokenizer

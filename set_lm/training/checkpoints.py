@@ -39,10 +39,15 @@ def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
 
 def write_model(folder: Path, model: Any, tokenizer: Any, weights: dict[str, Tensor]) -> None:
     """What `from_pretrained` reads."""
+    write_weights(folder, model, weights)
+    save_tokenizer(tokenizer, folder)
+
+
+def write_weights(folder: Path, model: Any, weights: dict[str, Tensor]) -> None:
+    """With their config, into a new folder."""
     folder.mkdir()
     model.config.architectures, model.config.dtype = [type(model).__name__], "float32"
     model.config.save_pretrained(folder)
-    save_tokenizer(tokenizer, folder)
     _save_tensors(weights, folder / _WEIGHTS)
     (folder / _WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors makes its files private
 

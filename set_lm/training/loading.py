@@ -5,20 +5,20 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
 from set_lm.model.config import SetConfig
 from set_lm.model.heads import TASKS
-from set_lm.support.errors import UserError
+from set_lm.support.errors import UserError, damage_reported
 from set_lm.support.files import checksum, digest_of
 from set_lm.support.models import model_folder
 
 
 def load_config(name: str) -> SetConfig:
-    try:
-        config = SetConfig.from_pretrained(model_folder(name))
-    except (ValueError, OSError) as error:
-        raise UserError(f"Cannot load {name}: {error}") from error
+    folder = model_folder(name)
+    if not (folder / "config.json").is_file():  # transformers would go on with the defaults
+        raise UserError(f"{name} has weights but no config.json. Copy the model's whole folder.")
+    with damage_reported(f"Cannot load {name}"):
+        config = SetConfig.from_pretrained(folder)
     vars(config).pop("auto_map", None)  # it names an export's code, which does not come along
     return config
 
@@ -41,17 +41,27 @@ def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
     transformers.logging.disable_progress_bar()
     try:
         options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
-        model, report = head.from_pretrained(model_folder(name), config=config, **options)
-    except (ValueError, OSError, SafetensorError) as error:
-        raise UserError(f"Cannot load {name}: {error}") from error
+        with damage_reported(f"Cannot load {name}"):
+            model, report = head.from_pretrained(model_folder(name), config=config, **options)
     finally:
         transformers.logging.set_verbosity(verbosity)
     new = set(report["missing_keys"]) | {key for key, *_ in report["mismatched_keys"]}
-    if missing := sorted(key for key in new if "encoder." in key or "embeddings." in key):
-        raise UserError(f"Cannot load {name}: its weights lack {missing[0]} in the shape that its config gives.")
+    _refuse_missing({key for key in new if "encoder." in key or "embeddings." in key}, name)
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()  # off the file's memory map, which may be unaligned or get replaced
     return model, new
+
+
+def load_trained(head: Any, name: str) -> Any:
+    """For use as it is, so no weight may be new."""
+    model, new = load_model(head, name)
+    _refuse_missing(new, name)
+    return model
+
+
+def _refuse_missing(weights: set[str], name: str) -> None:
+    if weights:
+        raise UserError(f"Cannot load {name}: its weights lack {min(weights)} in the shape that its config gives.")
 
 
 def model_fingerprint(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from set_lm.support.errors import UserError, first_difference
-from set_lm.support.files import atomic, locked, read_json, remove, visible_entries, write_bytes, write_json
+from set_lm.support.files import atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
 from set_lm.support.models import FINAL
 
 from .checkpoints import write_model
@@ -35,7 +35,7 @@ def identity_of(config: Any, **contents: Any) -> dict[str, Any]:
 
 def _claim(folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[str, ...]) -> None:
     if (folder / IDENTITY).exists():
-        record = read_json(folder / IDENTITY)
+        record = read_record(folder / IDENTITY, "format_version")
         if record["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} has run format {record['format_version']}; upgrade set-lm to read it.")
         before = record["identity"]
@@ -70,7 +70,7 @@ def claimed(
 
 def finished_metrics(folder: Path) -> dict[str, Any] | None:
     """`metrics.json` is written last, so it marks a finished run."""
-    return read_json(folder / METRICS) if (folder / METRICS).exists() and (folder / FINAL).is_dir() else None
+    return read_record(folder / METRICS) if (folder / METRICS).exists() and (folder / FINAL).is_dir() else None
 
 
 def write_results(folder: Path, model: Any, tokenizer: Any, metrics: dict[str, Any]) -> None:

@@ -191,3 +191,15 @@ def test_checkpoints_export_and_exports_fine_tune(cli, corpus, runs, tmp_path):
     assert not any(b"auto_map" in data for data in contents(tmp_path / "tuned/final").values())
     cli("export", tmp_path / "run", "--out", tmp_path / "folded", "--format", "bert")
     assert "folded tags" in cli(*finetune, "--model", tmp_path / "folded", fails=True)
+
+
+def test_out_may_be_a_link_but_not_the_current_folder(cli, pretrained, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    with monkeypatch.context() as patch:
+        patch.chdir(tmp_path / "empty")
+        assert "cannot be the current one" in cli("export", pretrained, "--out", ".", fails=True)
+    cli("export", pretrained, "--out", tmp_path / "link")
+    assert (tmp_path / "empty/README.md").exists()
+    (tmp_path / "empty/export.json").write_text("[]")
+    assert "export.json was not written by set-lm" in cli("export", pretrained, "--out", tmp_path / "link", fails=True)

@@ -1,14 +1,17 @@
 import csv
+import json
+import shutil
 import subprocess
 
 import pytest
 import torch
+import transformers
 
 from set_lm import SetForMaskedLM, SetTokenizer
 from set_lm.prediction.predictor import Predictor
 from set_lm.prediction.stream import readable
 from tests import made_up
-from tests.helpers import SET_LM, json_lines, main, started, write_csv
+from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +95,40 @@ def test_terminal_forms():
 
 def test_a_model_without_a_head_is_refused(cli, bert):
     assert "no head to predict with" in cli("predict", bert, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("config.json", None, "no config.json"),
+        ("config.json", {"id2label": {0: "a", 1: "b", 2: "c"}}, "lack classifier.bias"),
+        ("config.json", {"id2label": {1: "a", 2: "b"}}, "number its labels from 0"),
+        ("config.json", {"hidden_size": "wide"}, "Cannot load"),
+        ("tokenizer_config.json", None, "tokenizer_config.json"),
+        ("tagger.json", 1000, "damaged, or was not copied whole"),
+        ("model.safetensors", 1000, "damaged, or was not copied whole"),
+    ],
+    ids=str,
+)
+def test_a_damaged_model_is_refused(cli, pair_model, tmp_path, name, change, message):
+    path = shutil.copytree(pair_model / "final", tmp_path / "model") / name
+    if change is None:
+        path.unlink()
+    elif isinstance(change, int):
+        path.write_bytes(path.read_bytes()[:change])
+    else:
+        path.write_text(json.dumps(read_json(path) | change))
+    assert message in cli("predict", path.parent, fails=True)
+
+
+def test_a_labeller_from_elsewhere_may_lack_b_labels_but_needs_bio_tags(cli, bert, tokenizer, tmp_path):
+    def save(name, labels):
+        model = transformers.BertForTokenClassification.from_pretrained(bert, id2label=dict(enumerate(labels)))
+        model.classifier.bias.data[1] = 50
+        model.save_pretrained(tmp_path / name)
+        tokenizer.save_pretrained(tmp_path / name)
+        return str(tmp_path / name)
+
+    (answer,) = Predictor(save("io", ["O", "I-Actor"]))(["The dog"])
+    assert [(span["label"], span["text"]) for span in answer["spans"]] == [("Actor", "The dog")]
+    assert "cannot label spans: 'NOUN' is no BIO tag" in cli("predict", save("pos", ["NOUN", "VERB"]), fails=True)

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import psutil
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from set_lm.training.log import read_log
 from tests.helpers import ROOT, TINY_PRETRAINING, finish, launcher, read_json, run, started, wait_until, weights
@@ -88,6 +89,9 @@ def test_deepspeed_gives_the_same_weights_and_its_checkpoints_resume_without_it(
     resumed = rewind(tmp_path / "zero", tmp_path / "resumed")
     cli("pretrain", *pretrain("resumed", *recipe))
     assert_agree(resumed, tmp_path / "one", processes=1)
+    cli("export", tmp_path / "zero", "--out", tmp_path / "export")
+    exported = load_file(tmp_path / "export/model.safetensors")
+    torch.testing.assert_close(exported, weights(tmp_path / "zero"), rtol=0, atol=0)
 
 
 @needs_deepspeed

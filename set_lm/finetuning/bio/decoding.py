@@ -16,7 +16,9 @@ def tag_set(roles: list[str]) -> list[str]:
 def decode(logits: np.ndarray, word_counts: list[int], tags: list[str]) -> list[tuple[list[str], np.ndarray]]:
     """Each sentence's tags and their probabilities, from (words, tags) logits."""
     # For an I-X, the B-X that may stand before it besides itself; -1 for a tag that may follow anything.
-    openers = np.array([tags.index(f"B{tag[1:]}") if tag.startswith("I-") else -1 for tag in tags])
+    # In a model trained elsewhere, an I-X without a B-X opens its span itself.
+    openings = {f"I{tag[1:]}": number for number, tag in enumerate(tags) if tag.startswith("B-")}
+    openers = np.array([openings.get(tag, -1) for tag in tags])
     bounds = list(accumulate(word_counts, initial=0))
     path = _viterbi(logits.astype(np.float64), np.array(bounds), openers)
     shares = probabilities(logits)[np.arange(len(path)), path]
