@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
-_MOMENT_S = 2.0  # a shorter wait needs no explanation
+_MOMENT_S = 3.0  # a shorter wait needs no explanation
 
 
 def say(message: str) -> None:

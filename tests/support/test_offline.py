@@ -22,5 +22,5 @@ def test_all_of_nltks_data_is_named_at_once(monkeypatch, tmp_path):
     monkeypatch.setattr(nltk.data, "path", [])
     downloader = nltk.downloader.Downloader(f"http://127.0.0.1:{free_port()}/index.xml", str(tmp_path))
     monkeypatch.setattr(nltk, "download", downloader.download)
-    with pytest.raises(FileNotFoundError, match=" ".join(RESOURCES)):
+    with pytest.raises(FileNotFoundError, match=" ".join(RESOURCES) + ".*NLTK_DATA"):
         parameters_from_nltk()

@@ -119,16 +119,12 @@ def test_threads_may_share_a_tokenizer(bert, tokenizer):
     assert [output["grammar_ids"] for output in outputs] == tokenizer(texts)["grammar_ids"]
 
 
-def test_what_is_missing_is_named(bert, tmp_path, monkeypatch):
+def test_what_is_missing_is_named(bert, tmp_path):
     with pytest.raises(ValueError, match="from_bert"):
         SetTokenizer.from_pretrained(bert)
     transformers.BertTokenizer().save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="rows 50 to 97"):
         SetTokenizer.from_bert(tmp_path)
-    monkeypatch.setattr(nltk.data, "path", [])
-    monkeypatch.setattr(nltk, "download", lambda *_, **__: False)
-    with pytest.raises(FileNotFoundError, match=r"averaged_perceptron_tagger_eng.*NLTK_DATA"):
-        SetTokenizer.from_bert(bert)
 
 
 def test_spacys_labels_are_for_our_words_cached_and_recorded(bert, tmp_path, monkeypatch):
