@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -86,6 +87,24 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     """NaN in `a` stays NaN."""
     return _VECTOR(a, b), _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+
+
+@intrinsic
+def copysign(typing: Any, size: Any, sign: Any) -> Any:
+    return _VECTOR(size, sign), _lanewise(lambda builder, *both: _call(builder, "llvm.copysign.v16f32", _FLOATS, *both))
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (8, 4, 2, 1):
+            partners = _INTS([number ^ distance for number in range(LANES)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, _INT(0))
+
+    return types.float32(vector), _lanewise(emit)
 
 
 @intrinsic
@@ -182,3 +201,16 @@ def item(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.gep(data, [values[1]]))
 
     return array.dtype(array, types.intp), emit
+
+
+@njit(cache=True, inline="always")
+def padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@njit(cache=True)
+def scratch(count: int, size: int) -> np.ndarray:
+    """`count` buffers that start on cache lines; `size` is a multiple of `LANES`."""
+    memory = np.zeros(count * size + LANES, np.float32)
+    skip = np.int64(-memory.ctypes.data % 64 // 4)
+    return memory[skip : skip + count * size].reshape(count, size)
