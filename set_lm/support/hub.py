@@ -41,18 +41,9 @@ def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connec
 
 
 def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
-    from huggingface_hub import HfApi
-
     download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
     advice = f"Check its id, config and split. Without network access, {instead or download}."
-
-    def reach_and_ask() -> T:
-        HfApi().dataset_info(
-            name, timeout=_CONNECT_TIMEOUT_S
-        )  # without a network, `datasets` retries for half a minute
-        return ask()
-
-    return with_retries(reach_and_ask, f"Could not open the Hub dataset {name}", advice)
+    return with_retries(ask, f"Could not open the Hub dataset {name}", advice)
 
 
 def download_dataset(name: str, pattern: str) -> Path:
@@ -63,20 +54,25 @@ def download_dataset(name: str, pattern: str) -> Path:
     return Path(_ask_hub(name, lambda: snapshot_download(name, repo_type="dataset", allow_patterns=pattern), None))
 
 
-def split_names(name: str, config: str | None) -> list[str]:
+def _builder(name: str, config: str | None, revision: str | None = None) -> Any:
     import datasets
+    from huggingface_hub import HfApi
 
-    return _ask_hub(name, lambda: list(map(str, datasets.load_dataset_builder(name, config).config.data_files)), None)
+    HfApi().dataset_info(name, timeout=_CONNECT_TIMEOUT_S)  # without a network, `datasets` retries for half a minute
+    return datasets.load_dataset_builder(name, config, revision=revision)
+
+
+def split_names(name: str, config: str | None) -> list[str]:
+    return _ask_hub(name, lambda: list(map(str, _builder(name, config).config.data_files)), None)
 
 
 def open_dataset(
     name: str, config: str | None, split: str, revision: str | None = None, instead: str | None = None
 ) -> tuple[Any, list[str]]:
     """The stream of a split, and its files' addresses, which name their commit. `instead` is advice for no network."""
-    import datasets
 
     def ask() -> tuple[Any, list[str]]:
-        builder = datasets.load_dataset_builder(name, config, revision=revision)
+        builder = _builder(name, config, revision)
         return builder.as_streaming_dataset(split), list(builder.config.data_files[split])
 
     return _ask_hub(name, ask, instead)
