@@ -6,16 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .errors import UserError
+from .errors import UserError, first_line
 from .progress import say
 
 T = TypeVar("T")
 HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+_CONNECT_TIMEOUT_S = 30
 
 
 def _http_status(error: BaseException | None) -> int | None:
@@ -38,8 +35,8 @@ def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connec
                 (status == 429 or status >= 500) if status else retries_connection and not isinstance(error, ValueError)
             )
             if not may_pass or (pause := next(pauses, None)) is None:
-                raise UserError(f"{failure} ({_first_line(error)}). {advice}") from error
-            say(f"{failure} ({_first_line(error)}); trying again in {pause} s")
+                raise UserError(f"{failure} ({first_line(error)}). {advice}") from error
+            say(f"{failure} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
 
 
@@ -57,20 +54,25 @@ def download_dataset(name: str, pattern: str) -> Path:
     return Path(_ask_hub(name, lambda: snapshot_download(name, repo_type="dataset", allow_patterns=pattern), None))
 
 
-def split_names(name: str, config: str | None) -> list[str]:
+def _builder(name: str, config: str | None, revision: str | None = None) -> Any:
     import datasets
+    from huggingface_hub import HfApi
 
-    return _ask_hub(name, lambda: list(map(str, datasets.load_dataset_builder(name, config).config.data_files)), None)
+    HfApi().dataset_info(name, timeout=_CONNECT_TIMEOUT_S)  # without a network, `datasets` retries for half a minute
+    return datasets.load_dataset_builder(name, config, revision=revision)
+
+
+def split_names(name: str, config: str | None) -> list[str]:
+    return _ask_hub(name, lambda: list(map(str, _builder(name, config).config.data_files)), None)
 
 
 def open_dataset(
     name: str, config: str | None, split: str, revision: str | None = None, instead: str | None = None
 ) -> tuple[Any, list[str]]:
     """The stream of a split, and its files' addresses, which name their commit. `instead` is advice for no network."""
-    import datasets
 
     def ask() -> tuple[Any, list[str]]:
-        builder = datasets.load_dataset_builder(name, config, revision=revision)
+        builder = _builder(name, config, revision)
         return builder.as_streaming_dataset(split), list(builder.config.data_files[split])
 
     return _ask_hub(name, ask, instead)
@@ -91,8 +93,8 @@ def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
                 pauses = iter(RETRY_PAUSES_S)
             if _http_status(error) in (401, 403, 404) or (pause := next(pauses, None)) is None:
                 raise UserError(
-                    f"Reading {name} failed after row {done:,} ({_first_line(error)}). "
+                    f"Reading {name} failed after row {done:,} ({first_line(error)}). "
                     "Finished work is kept; run the same command to go on."
                 ) from error
-            say(f"Reading {name} failed after row {done:,} ({_first_line(error)}); trying again in {pause} s")
+            say(f"Reading {name} failed after row {done:,} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
