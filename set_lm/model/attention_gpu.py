@@ -36,7 +36,7 @@ def _launch(kernel: Any, qkv: Tensor, bounds: Tensor, dropout: float, *tensors: 
         kernel[grid](qkv, bounds, *tensors, **constants, **tiling(size))
 
 
-def _outputs(qkv: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+def _outputs(qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     """The context, and the base-2 logarithm of each softmax's denominator."""
     tokens, _, heads, size = qkv.shape
     return qkv.new_empty(tokens, heads * size), qkv.new_empty(tokens, heads, dtype=torch.float32)

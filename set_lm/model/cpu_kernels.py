@@ -30,7 +30,7 @@ def kernel_threads() -> int:
 
 
 @numba.njit(inline="always")
-def thread_rows(thread: int, threads: int, rows: int) -> tuple[int, int]:
+def thread_rows(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int64]:
     """Where one thread's even share of the rows starts and ends."""
     return np.int64(thread) * rows // threads, (np.int64(thread) + 1) * rows // threads
 

@@ -45,15 +45,15 @@ class VocabularyHead(nn.Module):
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
         self.decoder.bias = self.bias
 
-    def _transformed(self, hidden: Tensor) -> Tensor:
+    def transformed(self, hidden: Tensor) -> Tensor:
         return self.transform["LayerNorm"](self.activation(self.transform["dense"](hidden)))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.decoder(self._transformed(hidden))
+        return self.decoder(self.transformed(hidden))
 
     def loss(self, hidden: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
         """As `vocabulary_loss` gives it."""
-        return vocabulary_loss(self._transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
+        return vocabulary_loss(self.transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
 
 
 class _SetWithVocabularyHead(SetPreTrainedModel):

@@ -1,5 +1,7 @@
 """BERT's layers, under BERT's weight names, on flat tokens."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from transformers.activations import ACT2FN
@@ -67,7 +69,7 @@ class Layer(nn.Module):
         if wanted is not None:
             context, hidden = context.index_select(0, wanted), hidden.index_select(0, wanted)
         hidden = self.attention["output"](context, hidden)
-        dense = self.intermediate["dense"]
+        dense: Any = self.intermediate["dense"]
         if self.has_gelu and _may_fuse(dense) and runs_on_cpu_kernels(hidden):
             return self.output(BiasGelu.apply(linear(hidden, dense.weight), dense.bias), hidden)
         return self.output(self.activation(dense(hidden)), hidden)

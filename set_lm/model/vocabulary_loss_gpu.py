@@ -48,7 +48,7 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 
 def _gradients(ctx: Any, scales: Tensor, *_: Any) -> Any:
-    hidden_grad, table_grad, scale = *ctx.saved_tensors, scales[:1]
+    (hidden_grad, table_grad), scale = ctx.saved_tensors, scales[:1]
     return hidden_grad * scale, table_grad[:, :-1] * scale, table_grad[:, -1] * scale, None, None
 
 

@@ -46,12 +46,14 @@ class ObjectiveConfig:
 
     Args:
         mask_rate: The share of words to predict.
+        softmax: sampled optimizes over an eighth of the vocabulary in each step. The logged loss is over all of it.
         label_smoothing: In the MLM loss that is optimized. The logged loss has none.
         max_length: Longer sentence pairs are cut to this many tokens.
         validation_pairs: The most held-out pairs to score.
     """
 
     mask_rate: float = 0.15
+    softmax: Literal["full", "sampled"] = "full"
     label_smoothing: float = 0.0
     max_length: int = 256
     validation_pairs: int = 4096
@@ -59,6 +61,8 @@ class ObjectiveConfig:
     def __post_init__(self) -> None:
         require_fraction(self, "mask_rate", "label_smoothing", prefix="objective.")
         require_at_least(8, self, "max_length", "validation_pairs", prefix="objective.")
+        if self.label_smoothing and self.softmax == "sampled":
+            raise UserError("--objective.label_smoothing needs the whole vocabulary. Add --objective.softmax full.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,6 +59,6 @@ def pseudo_log_likelihoods(model: Any, texts: Examples, mask_id: int, runtime: R
 
     def build(numbers: np.ndarray) -> Examples:
         copies = pick(owners[numbers])
-        return hide(copies, copies.token_labels == np.repeat(words[numbers], copies.lengths), mask_id)
+        return hide(copies, np.repeat(words[numbers], copies.lengths) == copies.token_labels, mask_id)
 
     return -np.bincount(owners, masked_losses(model, Plan(texts.lengths[owners], build), runtime), len(texts))

@@ -11,6 +11,8 @@ from set_lm.model.heads import SetForPreTraining
 from set_lm.training.batches import Batch, Examples, Plan
 from set_lm.training.runtime import Runtime
 
+from .sampled_softmax import SampledSoftmax, estimated_plain_loss
+
 _SCORED_ROWS = (128, 4096)  # at a time: what stays in a CPU's cache, and what keeps a GPU busy
 
 
@@ -21,11 +23,17 @@ def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
     return masked, model.next_sentence_logits(firsts).float()
 
 
-def losses(model: SetForPreTraining, batch: Batch, smoothing: float) -> tuple[Tensor, Tensor]:
-    masked, next_logits = _encode(model, batch)
-    smoothed, plain = model.cls.predictions.loss(masked, batch.row_labels, smoothing)
+def losses(
+    model: SetForPreTraining, batch: Batch, smoothing: float = 0.0, sampled: SampledSoftmax | None = None
+) -> tuple[Tensor, Tensor]:
+    (masked, next_logits), head = _encode(model, batch), model.cls.predictions
+    if sampled is None:
+        optimized, plain = head.loss(masked, batch.row_labels, smoothing)
+    else:
+        inputs = (head.decoder, head.transformed(masked), batch)
+        optimized, plain = sampled.loss(*inputs), estimated_plain_loss(*inputs)
     next_loss = functional.cross_entropy(next_logits, batch.labels, reduction="sum")
-    return torch.stack([smoothed, next_loss]), torch.stack([plain, next_loss])
+    return torch.stack([optimized, next_loss]), torch.stack([plain, next_loss])
 
 
 def _losses_and_hits(logits: Tensor, labels: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from . import objective
 from .config import PretrainConfig
 from .examples import Masker
 from .pairs import PairSampler
+from .sampled_softmax import SampledSoftmax
 from .warm_start import embeddings_source, starting_model
 
 # Fixed, so that the validation losses of all runs on a corpus can be compared.
@@ -65,13 +66,16 @@ def make_task(
     record_stage(model, "pretraining", _describe_start(config, corpus), _describe(corpus), config)
     if settings.max_length > (limit := model.config.max_position_embeddings):
         raise UserError(f"--objective.max_length is {settings.max_length}, and the model has {limit} positions.")
+    sampled = None
+    if settings.softmax == "sampled":
+        sampled = SampledSoftmax.of(masker.replacements[0], model.config.vocab_size, runtime.device)
     return Task(
         model=model,
         steps=schedule.steps,
         seed=config.seed,
         peak_rate=lambda _: schedule.lr,
         batch=lambda step: masker.plan(sampler, step * schedule.batch_size, schedule.batch_size),
-        losses=partial(objective.losses, smoothing=settings.label_smoothing),
+        losses=partial(objective.losses, smoothing=settings.label_smoothing, sampled=sampled),
         loss_names=("mlm_loss", "nsp_loss"),
         validate=partial(objective.validate, model, validation, runtime),
         validate_every=max(schedule.steps // 10, 100),

@@ -19,7 +19,7 @@ def _http_status(error: BaseException | None) -> int | None:
     while error is not None:
         if status := getattr(getattr(error, "response", None), "status_code", None):
             return status
-        error = error.__cause__
+        error = error.__cause__ or error.__context__  # `datasets` raises from None
     return None
 
 
@@ -91,7 +91,8 @@ def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
         except Exception as error:
             if done > done_before:
                 pauses = iter(RETRY_PAUSES_S)
-            if _http_status(error) in (401, 403, 404) or (pause := next(pauses, None)) is None:
+            is_final = _http_status(error) in (401, 403, 404) or isinstance(error, TypeError | ValueError)  # bad data
+            if is_final or (pause := next(pauses, None)) is None:
                 raise UserError(
                     f"Reading {name} failed after row {done:,} ({first_line(error)}). "
                     "Finished work is kept; run the same command to go on."

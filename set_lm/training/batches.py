@@ -77,6 +77,7 @@ class Batch(NamedTuple):
     labels: Tensor  # one for each sequence
     rows: Tensor  # the tokens that have a label
     row_labels: Tensor
+    step: Tensor  # (1,): the optimizer step's number
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:
@@ -90,7 +91,7 @@ def _rounded_up(count: int, least_step: int) -> int:
     return max(-(-count // step), 1) * step
 
 
-def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch:
+def to_batch(examples: Examples, device: torch.device, max_length: int, step: int = 0) -> Batch:
     """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
 
     def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
@@ -120,6 +121,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int) -> Batch
         tensor(examples.labels, sequences, IGNORED),
         tensor(rows, row_count, 0),
         tensor(token_labels[rows], row_count, IGNORED),
+        tensor(np.array([step]), 1, 0),
     )
 
 

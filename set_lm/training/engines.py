@@ -23,6 +23,7 @@ class PlainEngine:
         self._model, self._losses, self._optimizer, self._runtime = model, losses, optimizer, runtime
         self._parameters, self._scaler = list(model.parameters()), runtime.accelerator.scaler
         self._sums, on_gpu = torch.zeros(2, device=runtime.device), runtime.device.type == "cuda"
+        self._grads: list[Tensor] = []
         self._flat = self._lay_gradients_end_to_end() if on_gpu or runtime.processes > 1 else None
         for parameter in self._parameters if runtime.processes > 1 else []:
             torch.distributed.broadcast(parameter.detach(), 0)  # unlike processors may round the start differently
@@ -35,6 +36,7 @@ class PlainEngine:
         flat = self._sums.new_zeros(sum(sizes))
         for parameter, part in zip(self._parameters, flat.split(sizes), strict=True):
             parameter.grad = part[: parameter.numel()].view_as(parameter)
+            self._grads.append(parameter.grad)
         return flat
 
     def step(self, batches: Iterable[Batch], count: int, weights: Tensor) -> Tensor:
@@ -55,7 +57,7 @@ class PlainEngine:
             losses.backward(weights)
             return
         grads = [grad.contiguous() for grad in torch.autograd.grad(losses, self._parameters, weights)]
-        torch._foreach_add_([parameter.grad for parameter in self._parameters], grads)  # type: ignore[misc]
+        torch._foreach_add_(self._grads, grads)
 
     def _apply_gradients(self) -> None:
         if self._scaler is not None:
@@ -83,7 +85,7 @@ class PlainEngine:
     def finish(self) -> None:
         """Leave the model in float32 with its final weights, and the devices free for another."""
         self._optimizer.zero_grad()
-        del self._accumulate, self._update, self._flat
+        del self._accumulate, self._update, self._flat, self._grads
 
 
 class _Objective(nn.Module):

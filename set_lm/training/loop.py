@@ -55,14 +55,20 @@ def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str
         if run.log is not None:
             stack.callback(run.log.close)
         meter = stack.enter_context(Meter(label, task.steps, run.step, shown=runtime.is_main))
-        while run.step < task.steps:
-            if run.advance(meter, wants_to_stop=bool(signals) or (runtime.is_main and stop_file.exists())):
-                runtime.on_main(lambda: remove(stop_file))
-                message = (
-                    f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
-                )
-                raise Stopped(message, exit_code=130 if signal.SIGINT in signals else 0)
-        run.finish()
+
+        def wants_to_stop() -> bool:
+            return bool(signals) or (runtime.is_main and stop_file.exists())
+
+        stops = False
+        while run.step < task.steps and not stops:
+            stops = run.advance(meter, wants_to_stop())
+        # A request during the last step counts too, or a sweep would go on to its next run.
+        if stops or runtime.sum(torch.tensor(float(wants_to_stop()), device=runtime.device)):
+            run.save()
+            runtime.on_main(lambda: remove(stop_file))
+            message = f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
+            raise Stopped(message, exit_code=130 if signal.SIGINT in signals else 0)
+    run.finish()
 
 
 class _Run:
@@ -88,7 +94,7 @@ class _Run:
         self._window = torch.tensor(state["window"], device=runtime.device) * runtime.is_main
         self.log = Log(folder, self.step, list(config.trackers)) if runtime.is_main else None
         self._saved_at = self._plotted_at = time.monotonic()
-        self._status = ""
+        self._saved_step, self._status = self.step, ""
         self._timed_tokens, self._timed_seconds = 0, 0.0
 
     def advance(self, meter: Meter, wants_to_stop: bool) -> bool:
@@ -110,8 +116,8 @@ class _Run:
         meter.update(self.step, f"step {self.step:,}{self._status}")
         # The last step is saved too, since final scoring can take long; a run of moments is just done again.
         saves |= is_last and self._runtime.on_main(lambda: time.monotonic() - self._saved_at > _WORTH_SAVING_S)
-        if stops or saves or (config.save_every and self.step % config.save_every == 0):
-            self._save()
+        if saves or (config.save_every and self.step % config.save_every == 0):
+            self.save()
         return stops
 
     def _whole_window(self) -> list[float]:
@@ -147,7 +153,9 @@ class _Run:
         self._require_finite(all(weight.isfinite().all() for weight in weights.values()), "The weights are")
         return weights
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        if self._saved_step == self.step:
+            return
         state = {"step": self.step, "tokens": self._tokens, "window": self._whole_window()}
         state["loss_scale"] = self._stepper.engine.loss_scale()
         weights, moments = self._finite_weights(), self._stepper.optimizer.moments()
@@ -161,7 +169,7 @@ class _Run:
                 self._plot()
 
         self._runtime.on_main(write)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_step = time.monotonic(), self.step
 
     def _plot(self) -> None:
         plot_losses(self._folder)

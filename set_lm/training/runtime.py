@@ -19,13 +19,12 @@ from set_lm.support.progress import say
 from .batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
 from .config import TrainConfig
 from .memory import keep_freed_memory
+from .zero_settings import DERIVED_ACCUMULATION, adapt_zero_settings
 
 T = TypeVar("T")
 CPU_TOKEN_BUDGET = 8192
 _PATIENCE = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-# Each of these changes how ZeRO lays out or updates the weights, which our optimizer and checkpoints rely on.
-_UNSUPPORTED_ZERO_SETTINGS = ("round_robin_gradients", "parameter_alignment", "zenflow")
 
 
 def _has_bf16() -> bool:
@@ -91,25 +90,10 @@ class Runtime:
             raise UserError(f"{launched} processes were launched, but accelerate joined {self.processes} of them.")
         if self.config.batch_size < self.processes:
             raise UserError(f"--train.batch_size {self.config.batch_size} is less than the {self.processes} processes.")
-        derived = "accumulation is derived from --train.batch_size and --train.tokens_per_device"
         if self.accelerator.gradient_accumulation_steps != 1:
-            raise UserError(f"Remove gradient_accumulation_steps from the launcher's settings: {derived}.")
-        if not self.uses_zero:
-            return
-        settings = self.accelerator.state.deepspeed_plugin.deepspeed_config
-        zero = settings.get("zero_optimization", {})
-        if zero.get("stage") not in (1, 2):
-            raise UserError(f"ZeRO stage {zero.get('stage')} is not supported: these models fit a device. Use 1 or 2.")
-        refused = [key for key in ("optimizer", "scheduler", "data_types") if key in settings]
-        refused += [key for key in _UNSUPPORTED_ZERO_SETTINGS if zero.get(key)]
-        refused += ["offload_optimizer"] * (zero.get("offload_optimizer", {}).get("device", "none") != "none")
-        if refused:
-            raise UserError(f"Remove {refused[0]} from the DeepSpeed settings: set-lm runs its own optimizer.")
-        if settings.get("gradient_accumulation_steps", 1) not in (1, "auto"):
-            raise UserError(f"Remove gradient_accumulation_steps from the DeepSpeed settings: {derived}.")
-        settings.pop("train_batch_size", None)
-        settings.get("fp16", {})["auto_cast"] = False  # it would round regression targets, and cannot rebuild a Batch
-        settings.update(train_micro_batch_size_per_gpu=1, gradient_clipping=self.config.clip)
+            raise UserError(f"Remove gradient_accumulation_steps from the launcher's settings: {DERIVED_ACCUMULATION}.")
+        if self.uses_zero:
+            adapt_zero_settings(self.accelerator.state.deepspeed_plugin.deepspeed_config, self.config.clip)
 
     def __str__(self) -> str:
         zero = f", ZeRO {self.accelerator.state.deepspeed_plugin.zero_stage}" if self.uses_zero else ""

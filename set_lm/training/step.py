@@ -64,7 +64,7 @@ class Stepper:
                 torch.default_generator.manual_seed(seed)
                 if runtime.device.type == "cuda":
                     torch.cuda.manual_seed(seed)
-                yield to_batch(examples, runtime.device, max_length)
+                yield to_batch(examples, runtime.device, max_length, number)
 
         self.optimizer.set_rate_factor(runtime.config.rate_factor(number, task.steps))
         sums = self.engine.step(batches(), len(passes), 1 / totals[:2].clamp(min=1))

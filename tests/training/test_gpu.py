@@ -13,6 +13,7 @@ from set_lm.pretraining import objective
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
+from set_lm.pretraining.sampled_softmax import SampledSoftmax
 from set_lm.training import engines
 from set_lm.training.batches import to_batch
 from set_lm.training.runtime import Runtime
@@ -22,7 +23,8 @@ from tests.helpers import SET_LM, TINY_PRETRAINING, read_json, run, weights
 EAGER = ["--train.compile", "false"]
 
 
-def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenizer):
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenizer, is_sampled):
     """A graph break would be a host sync on a GPU, and would keep the step out of a CUDA graph."""
     sampler = PairSampler(Corpus.open(corpus), "train", 0, 128)
     batch = to_batch(
@@ -30,8 +32,9 @@ def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenize
     )
     model = SetForPreTraining(SetConfig(vocab_size=len(tokenizer), hidden_size=24, num_hidden_layers=2)).eval()
     compiled = torch.compile(objective.losses, fullgraph=True, backend="aot_eager")
+    sampled = SampledSoftmax.of(batch.tokens.ids.numpy(), len(tokenizer), model.device) if is_sampled else None
     gradients = [
-        torch.autograd.grad(losses(model, batch, 0.1)[0].sum(), list(model.parameters()))
+        torch.autograd.grad(losses(model, batch, 0.1, sampled)[0].sum(), list(model.parameters()))
         for losses in (compiled, objective.losses)
     ]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

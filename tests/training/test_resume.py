@@ -75,6 +75,17 @@ def test_signals_and_the_stop_file_save_and_exit(cli, command, calm, tmp_path):
     assert_same_run(run, calm)
 
 
+def test_a_stop_during_the_last_step_is_not_lost(cli, command, calm, tmp_path, monkeypatch):
+    run = shutil.copytree(calm, tmp_path / "run")
+    unfinish(run)
+    with monkeypatch.context() as patch:
+        patch.setattr("set_lm.training.loop.Meter.update", lambda _, step, __: step == 120 and (run / "STOP").touch())
+        cli(*command)
+    assert (run / "checkpoints" / "step-000000120").is_dir() and not (run / "final").exists()
+    cli(*command)
+    assert_same_run(run, calm)
+
+
 @pytest.mark.parametrize("file", ["model.safetensors", "optimizer.safetensors", "state.json"])
 def test_a_damaged_checkpoint_falls_back_and_says_so(command, calm, tmp_path, file, cli, monkeypatch):
     run = shutil.copytree(calm, tmp_path / "run")

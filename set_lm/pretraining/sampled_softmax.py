@@ -1,0 +1,64 @@
+"""The MLM loss over a part of the vocabulary, which costs a small model a fifth of its step when whole.
+
+A step's candidates are the commonest tokens, one in every `STRIDE` of the others, and each row's own target. A rare
+token's logit is raised by the logarithm of `STRIDE`, so the model learns its true probability (Jean et al., 2015).
+The candidates depend only on the step, so any number of processes computes the same loss.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from set_lm.model.vocabulary_loss import IGNORED, vocabulary_loss
+from set_lm.training.batches import Batch
+
+STRIDE = 16
+_ABSENT = -1e4  # a logit that takes no part in the softmax
+
+
+@dataclass(frozen=True)
+class SampledSoftmax:
+    candidates: Tensor  # (STRIDE, candidates): token ids, for each remainder of the step
+    places: Tensor  # (STRIDE, vocabulary): where a token is among those, or one past their end
+    boosts: Tensor  # (vocabulary,)
+
+    @classmethod
+    def of(cls, sample: np.ndarray, vocabulary: int, device: torch.device) -> "SampledSoftmax":
+        """`sample` holds tokens as they occur."""
+        by_frequency = torch.from_numpy(np.argsort(-np.bincount(sample, minlength=vocabulary), kind="stable"))
+        rare_count = (vocabulary - vocabulary // STRIDE) // STRIDE * STRIDE
+        common, rare = by_frequency.split([vocabulary - rare_count, rare_count])
+        candidates = torch.cat([common.expand(STRIDE, -1), rare.view(-1, STRIDE).T], dim=1)
+        places = torch.full((STRIDE, vocabulary), candidates.shape[1])
+        places.scatter_(1, candidates, torch.arange(candidates.shape[1]).expand(STRIDE, -1))
+        boosts = torch.zeros(vocabulary).index_fill(0, rare, math.log(STRIDE))
+        return cls(candidates.to(device), places.to(device), boosts.to(device))
+
+    def loss(self, decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
+        """Summed over the labelled rows."""
+        turn, targets, count = batch.step % STRIDE, batch.row_labels.clamp(min=0), self.candidates.shape[1]
+        places, ids = self.places[turn, targets], torch.cat([self.candidates[turn][0], targets])
+        weight, own_weight = functional.embedding(ids, decoder.weight).split([count, targets.shape[0]])
+        bias, own_bias = (decoder.bias + self.boosts).index_select(0, ids).split([count, targets.shape[0]])
+        # A target that is no candidate rides along as a further input, which a further class simply passes on.
+        own = torch.where(places == count, (hidden * own_weight).sum(1) + own_bias, _ABSENT)
+        passing = functional.pad(weight.new_ones(1, 1), (weight.shape[1], 0))
+        weight, bias = torch.cat([functional.pad(weight, (0, 1)), passing]), functional.pad(bias, (0, 1))
+        labels = places.masked_fill(batch.row_labels == IGNORED, IGNORED)
+        return vocabulary_loss(torch.cat([hidden, own[:, None]], dim=1), weight, bias, labels)[0]
+
+
+@torch.no_grad()
+def estimated_plain_loss(decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
+    """The summed cross-entropy over the whole vocabulary, from one labelled token of each sequence."""
+    bounds = batch.tokens.bounds.long()
+    firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, bounds[-1]), bounds)
+    counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * bounds.diff()
+    rows = (firsts[:-1] + any_number % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)
+    losses = functional.cross_entropy(decoder(hidden[rows]).float(), batch.row_labels[rows], reduction="none")
+    return (losses * counts).sum()
