@@ -53,6 +53,8 @@ class Predictor:
         self._top_k = min(top_k, config.vocab_size)
 
     def __call__(self, texts: list[str] | list[Text]) -> list[Answer]:
+        if isinstance(texts, str):
+            raise UserError("Pass a list of texts, also for one.")
         inputs = [(text,) if isinstance(text, str) else tuple(text) for text in texts]
         if any(len(text) != 1 + self.takes_pairs for text in inputs):
             raise UserError(f"This model takes {'pairs of texts' if self.takes_pairs else 'single texts'}.")

@@ -12,7 +12,7 @@ from set_lm import SetForPreTraining, SetModel, SetTokenizer
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining import objective
-from set_lm.pretraining.config import ModelConfig
+from set_lm.pretraining.config import ModelConfig, ObjectiveConfig
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.warm_start import project, starting_model
@@ -99,7 +99,7 @@ def test_the_paper_presets_carry_the_papers_recipe():
         model, train = config.model, config.train
         assert (model.layers, model.heads, model.width, model.dropout, model.start) == (6, 6, width, 0.1, "paper")
         assert (train.optimizer, train.betas, train.batch_size, train.steps) == ("adamw", (0.9, 0.998), 2048, 113_300)
-        assert (config.objective.label_smoothing, config.objective.mask_rate) == (0.1, 0.15)
+        assert config.objective == ObjectiveConfig(label_smoothing=0.1, mask_rate=0.15, softmax="full")
 
 
 def test_a_dry_run_estimates_and_writes_nothing(cli, corpus, tmp_path):
