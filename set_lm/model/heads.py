@@ -42,8 +42,8 @@ class VocabularyHead(nn.Module):
         self.transform = nn.ModuleDict({"dense": Linear(width, width), "LayerNorm": norm})
         self.activation = ACT2FN[config.hidden_act]
         self.decoder = Linear(width, config.vocab_size)
-        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
-        self.decoder.bias = self.bias
+        # BERT's second name for the decoder's bias. transformers ties the two; tied here, a missing pair stays unloaded.
+        self.bias = nn.Parameter(torch.zeros(config.vocab_size)) if config.tie_word_embeddings else None
 
     def transformed(self, hidden: Tensor) -> Tensor:
         return self.transform["LayerNorm"](self.activation(self.transform["dense"](hidden)))
@@ -75,14 +75,16 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
-        if isinstance(module, VocabularyHead):
+        if isinstance(module, VocabularyHead) and module.bias is not None:
             initialization.zeros_(module.bias)
 
     def get_output_embeddings(self) -> nn.Module:
         return self.cls.predictions.decoder
 
     def set_output_embeddings(self, decoder: nn.Linear) -> None:
-        self.cls.predictions.decoder, self.cls.predictions.bias = decoder, decoder.bias
+        self.cls.predictions.decoder = decoder
+        if self.config.tie_word_embeddings:
+            self.cls.predictions.bias = decoder.bias
 
     def _predict_tokens(
         self, tokens: Tokens, slots: Tensor, shape: torch.Size, labels: Tensor | None, options: dict[str, Any]

@@ -57,7 +57,7 @@ def starting_model(
             _start_from_embeddings(model.bert, embeddings, config.start)
     if config.start == "tuned" and has_new_head:
         counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
-        model.cls.predictions.bias.copy_((counts / counts.sum()).log())
+        model.cls.predictions.decoder.bias.copy_((counts / counts.sum()).log())
     return model
 
 

@@ -82,6 +82,20 @@ def test_going_on_from_bert_starts_with_berts_outputs(corpus, bert, tokenizer):
     torch.testing.assert_close(model.bert(**inputs)[0], SetModel.from_pretrained(bert)(**inputs)[0])
 
 
+@pytest.mark.parametrize(
+    ("head", "is_tied"), [("BertModel", True), ("BertForMaskedLM", True), ("BertForMaskedLM", False)]
+)
+def test_any_bert_checkpoint_goes_on_learning(cli, corpus, bert, tmp_path, head, is_tied):
+    start = shutil.copytree(bert, tmp_path / "start")
+    getattr(transformers, head).from_pretrained(bert, tie_word_embeddings=is_tied).save_pretrained(start)
+    options = ["--config", "set-22m", "--model.continue_from", start, "--train.steps", 40, "--train.lr", 3e-3]
+    cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, *options)
+    log = json_lines((tmp_path / "run" / "metrics.jsonl").read_text())
+    assert log[-1]["mlm_loss"] < 0.9 * log[0]["mlm_loss"]
+    head = SetForPreTraining.from_pretrained(tmp_path / "run" / "final").cls.predictions
+    assert head.decoder.bias.std() > 0
+
+
 def test_a_checkpoint_with_another_vocabulary_is_refused(cli, corpus, bert, tmp_path):
     other = shutil.copytree(bert, tmp_path / "other")
     vocabulary = made_up.vocabulary()

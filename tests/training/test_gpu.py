@@ -43,7 +43,12 @@ def test_the_loss_compiles_as_one_graph_with_the_same_gradients(corpus, tokenize
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "options",
-    [["bf16"], ["fp16", "--objective.softmax", "full"], ["bf16", "--train.tokens_per_device", "128", *EAGER], ["fp32", *EAGER]],
+    [
+        ["bf16"],
+        ["fp16", "--objective.softmax", "full"],
+        ["bf16", "--train.tokens_per_device", "128", *EAGER],
+        ["fp32", *EAGER],
+    ],
     ids=["bf16", "fp16", "accumulated", "fp32"],
 )
 def test_a_gpu_reaches_the_cpus_loss(corpus, tmp_path, options):
