@@ -42,7 +42,7 @@ class VocabularyHead(nn.Module):
         self.transform = nn.ModuleDict({"dense": Linear(width, width), "LayerNorm": norm})
         self.activation = ACT2FN[config.hidden_act]
         self.decoder = Linear(width, config.vocab_size)
-        # BERT's second name for the decoder's bias. transformers ties the two; tied here, a missing pair stays unloaded.
+        # BERT's second name for the decoder's bias. transformers ties them; if we did, a missing pair would break.
         self.bias = nn.Parameter(torch.zeros(config.vocab_size)) if config.tie_word_embeddings else None
 
     def transformed(self, hidden: Tensor) -> Tensor:
