@@ -22,6 +22,7 @@ from set_lm.corpus.shards import Corpus
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
+from set_lm.pretraining.sampled_softmax import STRIDE
 from set_lm.training.batches import to_batch
 from set_lm.training.runtime import DTYPES, Runtime
 from set_lm.training.step import Stepper
@@ -137,9 +138,10 @@ def main():
     seconds(lambda: [stepper.step(step) for step in range(options.steps)])
     elapsed = seconds(lambda: [stepper.step(step) for step in timed])
     tokens = flops = 0
+    classes = shape.vocab_size * (2 / STRIDE if config.objective.softmax == "sampled" else 1)
     for examples in (task.batch(step).build(np.arange(size)) for step in timed):
         masked, tokens = examples.label_counts()[0], tokens + len(examples.ids)
-        head = 2 * masked * shape.hidden_size * (shape.hidden_size + shape.vocab_size)
+        head = 2 * masked * shape.hidden_size * (shape.hidden_size + classes)
         flops += 3 * (forward_flops(shape, torch.from_numpy(examples.lengths), masked + size) + head)
     ours, peak = tokens / elapsed, matmul_peak(runtime.device, DTYPES[runtime.precision])
     share = f"{flops / elapsed / peak:.0%} of the matmul peak of {peak / 1e9:,.0f} GFLOP/s"
