@@ -89,9 +89,8 @@ class Corpus:
         return digest_of([self.manifest["tokenizer"]["fingerprint"], [s["xxh128"] for s in self.manifest["shards"]]])
 
     def load_tokenizer(self) -> "SetTokenizer":
-        tokenizer = load_set_tokenizer(
-            str((self.folder / TOKENIZER).absolute()), check_tagger=False
-        )  # the fingerprint does
+        # The fingerprint checks the tagger, without loading it.
+        tokenizer = load_set_tokenizer(str((self.folder / TOKENIZER).absolute()), check_tagger=False)
         if tokenizer.fingerprint != self.manifest["tokenizer"]["fingerprint"]:
             raise UserError(f"{self.folder / TOKENIZER} is not the tokenizer that wrote the shards in {self.folder}.")
         return tokenizer

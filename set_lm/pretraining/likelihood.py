@@ -1,7 +1,7 @@
 """How likely a masked language model finds a text: each word is hidden in turn, together with its tag."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.batches import Batch, Examples, Plan
 from set_lm.training.runtime import Runtime
 
-from .objective import word_scores
+from .objective import row_losses, word_logits
 
 
 def encode_words(tokenizer: SetTokenizer, texts: list[str]) -> Examples:
@@ -43,7 +43,8 @@ def masked_losses(model: Any, plan: Plan, runtime: Runtime) -> np.ndarray:
 
     def compute(examples: Examples, batch: Batch) -> np.ndarray:
         with runtime.autocast():
-            losses = word_scores(model, model.bert.encode(batch.tokens, batch.rows), batch.row_labels)[0]
+            masked = model.bert.encode(batch.tokens, batch.rows)
+            losses = torch.cat([*starmap(row_losses, word_logits(model, masked, batch.row_labels))])
         owners = np.repeat(np.arange(len(examples)), examples.lengths)[examples.token_labels != IGNORED]
         return np.bincount(owners, losses[: len(owners)].to("cpu", torch.float64).numpy(), len(examples))
 

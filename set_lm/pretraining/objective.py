@@ -1,5 +1,7 @@
 """The MLM and NSP losses, and their validation scores."""
 
+from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -36,23 +38,27 @@ def losses(
     return torch.stack([optimized, next_loss]), torch.stack([plain, next_loss])
 
 
-def _losses_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
-    return torch.stack([functional.cross_entropy(logits.float(), labels, reduction="none"), logits.argmax(1) == labels])
+def row_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(logits.float(), labels, reduction="none")
 
 
-def word_scores(model: Any, masked: Tensor, labels: Tensor) -> Tensor:
-    """(2, rows): each masked token's cross-entropy, and whether it is the model's first guess."""
+def _loss_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
+    return torch.stack([row_losses(logits, labels).sum(), (logits.argmax(1) == labels).sum()])
+
+
+def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """The logits and the labels of masked tokens, some at a time."""
     size = _SCORED_ROWS[masked.is_cuda]
-    chunks = zip(masked.split(size), labels.split(size), strict=True)
-    return torch.cat([_losses_and_hits(model.cls.predictions(rows), targets) for rows, targets in chunks], dim=1)
+    return zip(map(model.cls.predictions, masked.split(size)), labels.split(size), strict=True)
 
 
 def validate(model: SetForPreTraining, plan: Plan, runtime: Runtime) -> dict[str, float]:
     def tally(examples: Examples, batch: Batch) -> list[list[float]]:
         with runtime.autocast():
             masked, next_logits = _encode(model, batch)
-            scores = (word_scores(model, masked, batch.row_labels), _losses_and_hits(next_logits, batch.labels))
-        return [*torch.stack([part.sum(1) for part in scores], 1).tolist(), list(examples.label_counts())]
+            words = torch.stack([*starmap(_loss_and_hits, word_logits(model, masked, batch.row_labels))]).sum(0)
+        scores = torch.stack([words, _loss_and_hits(next_logits, batch.labels)], dim=1)
+        return [*scores.tolist(), list(examples.label_counts())]
 
     totals = np.sum(runtime.evaluate(model, plan, tally), axis=0)
     scores = (totals[:2] / totals[2]).flatten().tolist()

@@ -74,7 +74,8 @@ def load_set_tokenizer(
         if (folder / TAGGER_FILE).exists():
             (folder / "tokenizer_config.json").stat()  # without it, casing and tagger would silently be the defaults
             tokenizer = SetTokenizer.from_pretrained(folder, **options)
-            _ = check_tagger and tokenizer.annotator  # a damaged file is reported now
+            if check_tagger:
+                _ = tokenizer.annotator  # a damaged file is reported now
         else:
             tokenizer = SetTokenizer.from_bert(folder, need_tag_rows, **options)
         if tokenizer.spacy_model:

@@ -10,6 +10,7 @@ import transformers
 from set_lm import SetForMaskedLM, SetTokenizer
 from set_lm.prediction.predictor import Predictor
 from set_lm.prediction.stream import readable
+from set_lm.support.errors import UserError
 from tests import made_up
 from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
 
@@ -46,6 +47,8 @@ def test_filled_masks_are_the_models_own(pretrained):
     assert [offer["token"] for offer in offers] == tokenizer.convert_ids_to_tokens(ids.flatten())
     torch.testing.assert_close(torch.tensor([offer["score"] for offer in offers]), scores.flatten())
     assert Predictor(str(pretrained))(["No mask."]) == [{"text": "No mask.", "masks": []}]
+    with pytest.raises(UserError, match="list of texts"):
+        Predictor(str(pretrained))("No mask.")
 
 
 def test_one_answer_for_each_line_in_order(cli, pair_model, tmp_path):
