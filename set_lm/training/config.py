@@ -29,7 +29,8 @@ class TrainConfig:
         tokens_per_device: The most tokens in one forward pass; a larger share of a batch is accumulated.
             8,192 on a CPU if unset, and on a GPU what fits its memory.
         precision: auto is the launcher's bf16 or fp16 if it names one, else the fastest that the device has.
-        compile: Use torch.compile, which takes about a minute to start. On for pretraining on a GPU if unset.
+        compile: Use torch.compile, which takes about a minute to start. If unset, on for pretraining on a GPU,
+            unless that is deterministic.
         deterministic: Use only reproducible GPU kernels, which are slower. CPU runs always are reproducible.
         log_every: Steps between lines of metrics.jsonl. From 10 to 50 by the run's length if unset.
         validate_every: Steps between validations. Ten times a run, or after each epoch, if unset.
