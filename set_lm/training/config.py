@@ -9,7 +9,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 # These say how a run is carried out and not what it computes, so they may change when it resumes.
 EXECUTION_SETTINGS = (
-    *("tokens_per_device", "precision", "compile", "deterministic"),
+    *("tokens_per_device", "precision", "compile", "cuda_graphs", "deterministic"),
     *("log_every", "validate_every", "save_every", "save_minutes", "keep_checkpoints", "trackers"),
 )
 
@@ -31,6 +31,7 @@ class TrainConfig:
         precision: auto is the launcher's bf16 or fp16 if it names one, else the fastest that the device has.
         compile: Use torch.compile, which takes about a minute to start. If unset, on for pretraining on a GPU,
             unless that is deterministic.
+        cuda_graphs: Replay a GPU's steps from recordings, which takes up to twice the memory.
         deterministic: Use only reproducible GPU kernels, which are slower. CPU runs always are reproducible.
         log_every: Steps between lines of metrics.jsonl. From 10 to 50 by the run's length if unset.
         validate_every: Steps between validations. Ten times a run, or after each epoch, if unset.
@@ -50,6 +51,7 @@ class TrainConfig:
     tokens_per_device: int | None = None
     precision: Precision = "auto"
     compile: bool | None = None
+    cuda_graphs: bool = True
     deterministic: bool = False
     log_every: int | None = None
     validate_every: int | None = None

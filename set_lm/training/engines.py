@@ -22,14 +22,15 @@ class PlainEngine:
     def __init__(self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime) -> None:
         self._model, self._losses, self._optimizer, self._runtime = model, losses, optimizer, runtime
         self._parameters, self._scaler = list(model.parameters()), runtime.accelerator.scaler
-        self._sums, on_gpu = torch.zeros(2, device=runtime.device), runtime.device.type == "cuda"
+        self._sums = torch.zeros(2, device=runtime.device)
+        replays = runtime.device.type == "cuda" and runtime.config.cuda_graphs
         self._grads: list[Tensor] = []
-        self._flat = self._lay_gradients_end_to_end() if on_gpu or runtime.processes > 1 else None
+        self._flat = self._lay_gradients_end_to_end() if replays or runtime.processes > 1 else None
         for parameter in self._parameters if runtime.processes > 1 else []:
             torch.distributed.broadcast(parameter.detach(), 0)  # unlike processors may round the start differently
-        self._accumulate = Replayed(self._add_gradients) if on_gpu else self._add_gradients
+        self._accumulate = Replayed(self._add_gradients) if replays else self._add_gradients
         # Loss scaling looks at the gradients from the host.
-        self._update = Replayed(self._apply_gradients) if on_gpu and self._scaler is None else self._apply_gradients
+        self._update = Replayed(self._apply_gradients) if replays and self._scaler is None else self._apply_gradients
 
     def _lay_gradients_end_to_end(self) -> Tensor:
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._parameters]

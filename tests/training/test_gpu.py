@@ -14,7 +14,6 @@ from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import make_task
 from set_lm.pretraining.sampled_softmax import SampledSoftmax
-from set_lm.training import engines
 from set_lm.training.batches import to_batch
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Stepper
@@ -77,18 +76,17 @@ def test_a_step_never_waits_for_the_gpu(corpus, tokenizer):
 
 
 @pytest.mark.gpu
-def test_replayed_steps_equal_plain_ones(corpus, tokenizer, monkeypatch):
+def test_replayed_steps_equal_plain_ones(corpus, tokenizer):
     arguments = ["pretrain", "--data", str(corpus), "--out", "unused", *TINY_PRETRAINING, *EAGER]
-    config = parse([*arguments, "--train.precision", "bf16", "--model.dropout", "0.1", "--train.batch_size", "64"])[1]
-    runtime = Runtime(config.train)
+    arguments += ["--train.precision", "bf16", "--model.dropout", "0.1", "--train.batch_size", "64"]
 
-    def losses():
+    def losses(replays):
+        config = parse([*arguments, "--train.cuda_graphs", replays])[1]
+        runtime = Runtime(config.train)
         stepper = Stepper(make_task(config, Corpus.open(corpus), tokenizer, runtime), runtime)
         return torch.stack([stepper.step(step)[0] for step in range(30)])
 
-    replayed = losses()
-    monkeypatch.setattr(engines, "Replayed", lambda work: work)
-    torch.testing.assert_close(replayed, losses(), atol=0, rtol=1e-3)
+    torch.testing.assert_close(losses("true"), losses("false"), atol=0, rtol=1e-3)
 
 
 @pytest.mark.gpu
