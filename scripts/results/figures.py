@@ -37,7 +37,7 @@ def losses(out):
 def blimp(out):
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
-    runs = {"no tags, 10M tokens": "blimp-no-tags", "tags, 10M": "blimp-tags", "tags, 45M": "set-6m-blimp"}
+    runs = {"no tags, 10M tokens": "blimp-no-tags", "tags, 10M": "blimp-tags", "tags, 44M": "set-6m-blimp"}
     for label, run in runs.items():
         phenomena = read_json(out / run / "metrics.json")["phenomena"]
         scores = 100 * np.array([group["accuracy"] for group in phenomena.values()])
