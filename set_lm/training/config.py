@@ -29,7 +29,7 @@ class TrainConfig:
         tokens_per_device: The most tokens in one forward pass; a larger share of a batch is accumulated.
             8,192 on a CPU if unset, and on a GPU what fits its memory.
         precision: auto is the launcher's bf16 or fp16 if it names one, else the fastest that the device has.
-        compile: Use torch.compile, which takes about a minute to start. If unset, on for pretraining on a GPU,
+        compile: Use torch.compile, which is slow to start. If unset, on for pretraining on a GPU,
             unless that is deterministic.
         cuda_graphs: Replay a GPU's steps from recordings, which takes up to twice the memory.
         deterministic: Use only reproducible GPU kernels, which are slower. CPU runs always are reproducible.

@@ -40,7 +40,7 @@ class Stepper:
         # The compiler chooses its kernels by the first batch that it sees, which is another after a resume.
         compiles_unasked = task.compile_on_gpu and on_gpu and gpu_has("triton") and not config.deterministic
         if compiles_unasked if config.compile is None else config.compile:
-            runtime.say("The first step compiles, for about a minute; --train.compile false skips that")
+            runtime.say("The first step compiles, which takes a while; --train.compile false skips that")
             torch._dynamo.config.specialize_float = True  # only sizes vary
             losses = torch.compile(losses, dynamic=True)
         matmul_dtype = torch.bfloat16 if runtime.precision == "bf16" else torch.float32
