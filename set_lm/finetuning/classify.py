@@ -37,7 +37,7 @@ def text_columns(text: str | None, pair: str | None, is_pair: bool) -> list[Colu
 
 def finetune_classifier(config: ClassifyConfig) -> dict[str, dict[str, Any]]:
     runtime, name = Runtime(config.train), Path(config.data).name
-    return {name: sweep(read_labelled(config), config, runtime, name)}
+    return {name: sweep(runtime.on_main(lambda: read_labelled(config)), config, runtime, name)}
 
 
 def read_labelled(config: ClassifyConfig) -> Classification:

@@ -115,10 +115,8 @@ def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Pa
     for name, summary in summaries.items():
         runs = [run for run in summary["runs"] if run["lr"] == summary["lr"]]
         predictions = [read_predictions(folders[name] / run["folder"], split) for run in runs]
-        scores, resampled = (
-            np.array([run[split][metric] for run in runs]),
-            _resampled_means(problem, split, predictions),
-        )
+        scores = np.array([run[split][metric] for run in runs])
+        resampled = _resampled_means(problem, split, predictions)
         variants[name] = {"lr": summary["lr"], "scores": scores.tolist(), "mean": scores.mean(), split: summary[split]}
         variants[name] |= {"warnings": summary["warnings"], **problem.details(split, predictions[0])}
         if name == BASELINE:

@@ -24,8 +24,8 @@ from ..metrics import confusion, precision_recall_f1, scores_by_class
 from ..problem import TRAIN, Prediction
 from ..sweep import sweep
 from .decoding import decode, tag_set
-from .readers import read_bio
 from .spans import OUTSIDE, Sentence, bracketed, spans_of
+from .splits import read_bio
 from .windows import encode_sentences
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from set_lm.finetuning.bio.conll import looks_like_conll, read_conll
-from set_lm.finetuning.bio.readers import read_bio
 from set_lm.finetuning.bio.spans import Sentence, Span, parse_brackets, spans_of
+from set_lm.finetuning.bio.splits import read_bio
 from set_lm.finetuning.config import BioConfig
 from set_lm.support.errors import UserError
 from tests import made_up
