@@ -45,7 +45,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("text", type=Path)
     parser.add_argument("models", nargs="+")
-    options, runtime = parser.parse_args(), Runtime(TrainConfig(precision="fp32"))
+    options, runtime = parser.parse_args(), Runtime(TrainConfig(precision="fp32"), trains=False)
     texts = [line for line in options.text.read_text().splitlines() if 0 < len(line) <= MOST_CHARACTERS]
     both = masked_examples(load_set_tokenizer(options.models[0]), texts)
     count = both[0].label_counts()[0]

@@ -17,10 +17,7 @@ from .gpu_kernels import operator_name
 triton, tl = import_module("triton"), import_module("triton.language")
 
 _BUSY_PROGRAMS = 2048  # with fewer heads in a batch than this, several programs share each one's blocks
-
-
-def tiling(head_size: int) -> dict[str, int]:
-    return {"BLOCK": 32, "num_warps": 2 if head_size <= 32 else 4, "num_stages": 1}
+_TILING = {"BLOCK": 32, "num_stages": 1}
 
 
 def gpu_attention(qkv: Tensor, bounds: Tensor, dropout: float) -> Tensor:
@@ -33,7 +30,7 @@ def _launch(kernel: Any, qkv: Tensor, bounds: Tensor, dropout: float, *tensors: 
     grid = (sequences * heads, min(-(-_BUSY_PROGRAMS // (sequences * heads)), 8))
     constants = {"HEADS": heads, "SIZE": size, "PADDED": max(triton.next_power_of_2(size), 16), "RATE": dropout}
     with torch.cuda.device_of(qkv):
-        kernel[grid](qkv, bounds, *tensors, **constants, **tiling(size))
+        kernel[grid](qkv, bounds, *tensors, **constants, **_TILING, num_warps=2 if size <= 32 else 4)
 
 
 def _outputs(qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels, thread_rows
 from .gpu_kernels import runs_on_gpu_kernels
 from .linear import linear
-from .simd import LANES, exp, fma, lane, load, maximum, splat, store
+from .simd import LANES, exp, fma, lane, load, maximum, splat, store, total
 
 IGNORED = -100
 _CHUNK_ROWS = 1536
@@ -122,13 +122,11 @@ def _rows_to_gradients(
             vector = exp(load(values, at, LANES) - top)
             store(values, at, LANES, vector)
             totals = totals + vector
-        total, mean = 0.0, 0.0
-        for i in range(LANES):
-            total, mean = total + lane(totals, i), mean + lane(sums, i) / size
-        losses[0] += top + np.log(total) - (1 - smoothing) * at_target - smoothing * mean
-        losses[1] += top + np.log(total) - at_target
-        values[target] -= (1 - smoothing) * total
+        normalizer, mean = np.float64(total(totals)), total(sums) / size
+        losses[0] += top + np.log(normalizer) - (1 - smoothing) * at_target - smoothing * mean
+        losses[1] += top + np.log(normalizer) - at_target
+        values[target] -= (1 - smoothing) * normalizer
         for at in range(0, size, LANES):
-            grad = fma(load(values, at, LANES), 1 / total, -smoothing / size)
+            grad = fma(load(values, at, LANES), 1 / normalizer, -smoothing / size)
             store(logits, start + at, size - at, grad)
             store(bias_grad, at, size - at, load(bias_grad, at, size - at) + grad)

@@ -12,7 +12,7 @@ from .gpu_kernels import operator_name
 # No import statement, or transformers would refuse to load an export where Triton is missing.
 triton, tl = import_module("triton"), import_module("triton.language")
 
-TILING = {"BLOCK": 8192, "num_warps": 16}
+_TILING = {"BLOCK": 8192, "num_warps": 16}
 
 
 def gpu_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -32,7 +32,7 @@ def _loss_and_gradients(
     inputs = torch.nn.functional.pad(hidden, (0, table.shape[1] - width), value=1)
     logits, losses = inputs @ table.T, hidden.new_empty(2, rows, dtype=torch.float32)
     with torch.cuda.device_of(hidden):
-        _logits_to_gradients[(rows,)](logits, targets.contiguous(), losses, size, len(table), smoothing, **TILING)
+        _logits_to_gradients[(rows,)](logits, targets.contiguous(), losses, size, len(table), smoothing, **_TILING)
     return losses.sum(1), logits @ table[:, :width], (logits.T @ inputs)[:size, : width + 1].contiguous()
 
 

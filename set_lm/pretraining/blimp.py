@@ -18,7 +18,7 @@ from set_lm.support.progress import Meter
 from set_lm.support.tables import TABLE_SUFFIXES, Column, read_table
 from set_lm.support.textfile import format_suffix
 from set_lm.training.config import TrainConfig
-from set_lm.training.loading import load_model, model_fingerprint
+from set_lm.training.loading import lacks_mlm_head, load_model, model_fingerprint
 from set_lm.training.run_folder import METRICS, claimed
 from set_lm.training.runtime import Runtime
 
@@ -44,7 +44,7 @@ class Pair:
 
 
 def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
-    runtime = Runtime(TrainConfig(precision=config.precision, batch_size=2**31))
+    runtime = Runtime(TrainConfig(precision=config.precision), trains=False)
     pairs = runtime.on_main(lambda: read_pairs(config.data, config.pairs))
     score = partial(_score, config.model, pairs, runtime)
     if config.out is None:
@@ -79,7 +79,7 @@ def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:
 def _score(name: str, pairs: list[Pair], runtime: Runtime) -> dict[str, Any]:
     runtime.say(f"Scoring {len(pairs):,} pairs on {runtime}")
     model, new_weights = load_model(SetForMaskedLM, name)
-    if any(weight.startswith("cls.predictions.transform") for weight in new_weights):
+    if lacks_mlm_head(new_weights):
         raise UserError(f"{name} has no masked-language-model head. Name a pretrained model, not a fine-tuned one.")
     # Also for a model without tags, so that every model is asked about the same words.
     tokenizer = load_set_tokenizer(name, need_tag_rows=False)

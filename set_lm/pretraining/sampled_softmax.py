@@ -1,7 +1,7 @@
 """The MLM loss over a part of the vocabulary, which costs a small model a fifth of its step when whole.
 
 A step's candidates are the commonest tokens, one in every `STRIDE` of the others, and each row's own target. A rare
-token's logit is raised by the logarithm of `STRIDE`, so the model learns its true probability (Jean et al., 2015).
+token's logit is raised by the logarithm of `STRIDE`, so the model learns its true probability.
 The candidates depend only on the step, so any number of processes computes the same loss.
 """
 

@@ -14,7 +14,7 @@ from set_lm.support.errors import UserError
 from set_lm.support.models import load_tokenizer
 from set_lm.text.tags import TAG_TOKENS
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.loading import load_config, load_model
+from set_lm.training.loading import lacks_mlm_head, load_config, load_model
 
 from .config import ModelConfig
 
@@ -47,7 +47,7 @@ def starting_model(
         model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
             model.get_input_embeddings().weight[_TAG_ROWS] = 0
-        has_new_head = any(name.startswith("cls.predictions.transform") for name in new_weights)
+        has_new_head = lacks_mlm_head(new_weights)
     else:
         settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
         settings |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}

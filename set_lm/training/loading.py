@@ -52,6 +52,11 @@ def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
     return model, new
 
 
+def lacks_mlm_head(new_weights: set[str]) -> bool:
+    """The head's decoder is tied to the embeddings, so only its transform tells."""
+    return any(name.startswith("cls.predictions.transform") for name in new_weights)
+
+
 def load_trained(head: Any, name: str) -> Any:
     """For use as it is, so no weight may be new."""
     model, new = load_model(head, name)

@@ -58,7 +58,7 @@ def leave_process_group() -> None:
 
 
 class Runtime:
-    def __init__(self, config: TrainConfig) -> None:
+    def __init__(self, config: TrainConfig, trains: bool = True) -> None:
         self.config, self.precision = config, _precision(config.precision)
         uses_deepspeed = os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true"
         needs = {"deepspeed": "deepspeed"} if uses_deepspeed else {}
@@ -81,6 +81,8 @@ class Runtime:
         self.is_main = self.rank == 0
         self.uses_zero = self.accelerator.distributed_type == DistributedType.DEEPSPEED
         self._check_launch()
+        if trains:
+            self._check_training()
 
     def _check_launch(self) -> None:
         kind = self.accelerator.distributed_type
@@ -88,6 +90,8 @@ class Runtime:
             raise UserError(f"{kind.value} is not supported. Launch with plain multi-GPU, or DeepSpeed ZeRO 1 or 2.")
         if (launched := int(os.environ.get("WORLD_SIZE", self.processes))) != self.processes:
             raise UserError(f"{launched} processes were launched, but accelerate joined {self.processes} of them.")
+
+    def _check_training(self) -> None:
         if self.config.batch_size < self.processes:
             raise UserError(f"--train.batch_size {self.config.batch_size} is less than the {self.processes} processes.")
         if self.accelerator.gradient_accumulation_steps != 1:

@@ -113,6 +113,12 @@ def test_zero_3_is_refused_at_the_start(pretrain, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_batch_too_small_to_share_is_refused_at_the_start(pretrain, tmp_path):
+    said = launch(launcher(2), pretrain("run", "--train.batch_size", 1), code=1)
+    assert "--train.batch_size 1 is less than the 2 processes" in said
+    assert not (tmp_path / "run").exists()
+
+
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
