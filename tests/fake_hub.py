@@ -44,6 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         route = re.fullmatch(
             r"(/api)?(?:/datasets|/models)?/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?", unquote(url.path)
         )
+        if status := self.server.refusal(self.command, unquote(url.path)):
+            return self.reply(status)
         if route is None or route[2] not in self.server.repos:
             return self.reply(404, X_Error_Code="RepoNotFound")
         is_api, repo, action, _, path = route.groups()
@@ -98,10 +100,13 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def fake_hub(repos, home, handler=Handler):
-    """`repos` maps names to {path: bytes}. Set `.fault` to answer downloads with a status, or "drop" to cut them."""
+    """`repos` maps names to {path: bytes}. Set `.fault` to answer downloads with a status, or "drop" to cut them.
+
+    Set `.refusal` to answer any other request with a status.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.repos, server.downloads, server.fault = repos, [], lambda path, offset: None
-        server.public = set()
+        server.public, server.refusal = set(), lambda method, path: None
         server.env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(home)}
         server.env |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
         server.env |= {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(home / "hub")}

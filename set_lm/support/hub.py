@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ T = TypeVar("T")
 HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
 _CONNECT_TIMEOUT_S = 30
+_SIGN_IN = "A private or gated repository needs `hf auth login` with an account that has access."
 
 
 def _http_status(error: BaseException | None) -> int | None:
@@ -31,10 +33,11 @@ def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connec
             return ask()
         except Exception as error:  # the clients pass on the errors of every library beneath them
             status = _http_status(error)
-            may_pass = (
-                (status == 429 or status >= 500) if status else retries_connection and not isinstance(error, ValueError)
-            )
+            # The client parses a gateway's error page as JSON before it looks at the status.
+            is_mistake = isinstance(error, ValueError) and not isinstance(error, JSONDecodeError)
+            may_pass = (status == 429 or status >= 500) if status else retries_connection and not is_mistake
             if not may_pass or (pause := next(pauses, None)) is None:
+                advice = f"{_SIGN_IN} {advice}" if status in (401, 403) else advice
                 raise UserError(f"{failure} ({first_line(error)}). {advice}") from error
             say(f"{failure} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
@@ -59,7 +62,8 @@ def _builder(name: str, config: str | None, revision: str | None = None) -> Any:
     from huggingface_hub import HfApi
 
     HfApi().dataset_info(name, timeout=_CONNECT_TIMEOUT_S)  # without a network, `datasets` retries for half a minute
-    return datasets.load_dataset_builder(name, config, revision=revision)
+    # Given the bare name, it would read a local folder of that name instead.
+    return datasets.load_dataset_builder(f"hf://datasets/{name}", config, revision=revision)
 
 
 def split_names(name: str, config: str | None) -> list[str]:
@@ -91,11 +95,12 @@ def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
         except Exception as error:
             if done > done_before:
                 pauses = iter(RETRY_PAUSES_S)
-            is_final = _http_status(error) in (401, 403, 404) or isinstance(error, TypeError | ValueError)  # bad data
-            if is_final or (pause := next(pauses, None)) is None:
-                raise UserError(
-                    f"Reading {name} failed after row {done:,} ({first_line(error)}). "
-                    "Finished work is kept; run the same command to go on."
-                ) from error
-            say(f"Reading {name} failed after row {done:,} ({first_line(error)}); trying again in {pause} s")
+            failure, status = f"Reading {name} failed after row {done:,} ({first_line(error)})", _http_status(error)
+            # Arrow and gzip report damage with these very classes; a download that is cut short raises the client's.
+            if not status and (isinstance(error, TypeError | ValueError) or type(error) in (OSError, EOFError)):
+                raise UserError(f"{failure}. The file seems damaged; try another revision or dataset.") from error
+            if status in (400, 401, 403, 404) or (pause := next(pauses, None)) is None:
+                advice = f"{_SIGN_IN} " if status in (401, 403) else ""
+                raise UserError(f"{failure}. {advice}Finished work is kept; run the same command to go on.") from error
+            say(f"{failure}; trying again in {pause} s")
             time.sleep(pause)

@@ -1,9 +1,11 @@
 """From what a user calls a model (a run, a folder or a Hub name) to a local folder and its tokenizer."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError, damage_reported, first_line
+from .errors import UserError, damage_reported
+from .hub import with_retries
 from .progress import say
 
 if TYPE_CHECKING:
@@ -43,24 +45,29 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
 
 
 def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
 
-    try:
-        cached = try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and all(_holds(Path(cached).parent, files) for files in (needed, _VOCABULARIES)):
-            return Path(cached).parent
-        say(f"Fetching {name} from the Hugging Face Hub")
+    def snapshot(is_cached: bool) -> Path:
         for pattern in needed:
-            folder = Path(snapshot_download(name, allow_patterns=[*_SMALL_FILES, "tagger.json", pattern]))
+            files = [*_SMALL_FILES, "tagger.json", pattern]
+            folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=is_cached))
             if _holds(folder, needed):
                 break
         return folder
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise UserError(
-            f"{name} is no folder, and the Hugging Face Hub did not give it ({first_line(error)}). "
-            f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
-            "HF_HOME, or pass the model's folder."
-        ) from error
+
+    def fetch() -> Path:
+        with suppress(FileNotFoundError):  # not in the cache, or an interrupted download has left only a part
+            folder = snapshot(is_cached=True)
+            if all(_holds(folder, files) for files in (needed, _VOCABULARIES, ("config.json",))):
+                return folder
+        say(f"Fetching {name} from the Hugging Face Hub")
+        return snapshot(is_cached=False)
+
+    advice = (
+        f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
+        "HF_HOME, or pass the model's folder."
+    )
+    return with_retries(fetch, f"{name} is no folder, and the Hugging Face Hub did not give it", advice)
 
 
 def load_set_tokenizer(

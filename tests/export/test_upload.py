@@ -33,7 +33,10 @@ class WritableHub(Handler):
             hub.public |= {name} if status == 200 and request["visibility"] == "public" else set()
             return self.reply(status, {"url": f"{address}/{name}"})
         if self.path == "/api/validate-yaml":
-            return self.reply(200, {"warnings": [], "errors": [], "read": len(self.read_body())})
+            self.read_body()
+            if status := hub.refusal(self.command, self.path):
+                return self.reply(status, b"<html>Bad gateway</html>")
+            return self.reply(200, {"warnings": [], "errors": []})
         if "/preupload/" in self.path:
             paths = [file["path"] for file in json.loads(self.read_body())["files"]]
             modes = [
@@ -85,3 +88,13 @@ def test_an_upload_is_checked_first_retried_private_and_loads_by_name(cli, pretr
         assert "token_str" in run(
             sys.executable, "-c", f"import sys; sys.modules['set_lm'] = None{snippet}", env=signed_in
         )
+
+
+def test_a_gateways_error_page_is_retried(tmp_path):
+    (tmp_path / "README.md").write_text("A card.")
+    script = "import pathlib; from set_lm.export.upload import upload; upload(pathlib.Path(), ['README.md'], 'me/set')"
+    with fake_hub({"me/set": {}}, tmp_path / "home", WritableHub) as hub:
+        hub.attempts, refusals = 1, [502]
+        hub.refusal = lambda method, path: refusals.pop() if refusals else None
+        run(sys.executable, "-c", script, env=hub.env | {"HF_TOKEN": TOKEN}, cwd=tmp_path)
+        assert not refusals and hub.repos["me/set"] == {"README.md": b"A card."}
