@@ -57,6 +57,8 @@ def parse(arguments: list[str]) -> tuple[Command, Any]:
             )
     try:
         parsed = parser.parse_args(rest)
+        if parsed.get("tasks") == []:  # naming none would otherwise override those of --config
+            parsed.tasks = parser.get_defaults().tasks or []
         _require_values(command.config, parsed, f" (see {file})" if (file := parsed.get("config")) else "")
         settings = parser.instantiate(parsed).as_dict()
     except ArgumentError as error:

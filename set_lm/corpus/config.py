@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction
+from set_lm.support.errors import UserError, require_at_least
 
 Layout = Literal["wrapped", "paragraphs", "sentences"]
 
@@ -63,7 +63,8 @@ class PrepareConfig(SourceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, self, "workers", "max_sentence_words")
-        require_fraction(self, "validation_share")
+        if not 0 < self.validation_share < 1:
+            raise UserError(f"--validation_share is {self.validation_share}; pretraining needs one between 0 and 1.")
         if not re.fullmatch(r"\d+/\d+", self.task) or self.task_number >= self.task_count:
             raise UserError(f"--task is {self.task}; it must be I/N, with I from 0 to N - 1.")
 
@@ -94,5 +95,7 @@ class InspectConfig:
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "samples")
+        if self.figure and self.jsonl:
+            raise UserError("--jsonl prints only the sentences. Ask for --figure in a command of its own.")
         if self.figure and not self.figure.lower().endswith((".png", ".svg", ".pdf")):
             raise UserError(f"--figure is {self.figure}; it must end in .png, .svg or .pdf.")

@@ -32,6 +32,11 @@ def remarks(manifest: dict[str, Any]) -> list[str]:
             continue
         if sentences["without_capitals"] >= _LOWER_CASED_SHARE * sentences["read"]:
             found.append(f"{source['name']} is lower-cased, so the tagger misses its proper nouns.")
+        if (dropped := 1 - counts["words"]["kept"] / max(counts["words"]["read"], 1)) > 0.5:
+            found.append(
+                f"{dropped:.0%} of the words of {source['name']} were dropped, as duplicates or in overlong sentences. "
+                "If its lines were wrongly joined, name its --layout."
+            )
         if sentences["in_no_pair"] > sentences["kept"] / 2:
             found.append(f"Most sentences of {source['name']} have no neighbour, and pretraining uses only pairs.")
         caps = [f"{key} {value:,}" for key, value in source["options"].items() if key.startswith("max_")]

@@ -34,7 +34,10 @@ def detect_layout(text: str) -> Layout:
     full = [(line, following) for line, following in followed if len(line) >= 0.7 * width]
     broken = [following for line, following in full if not _ends_sentence(line)]
     is_even = 25 <= width <= _MAX_WRAP_WIDTH and len(full) >= 0.5 * len(followed)
-    if is_even and len(broken) > 0.5 * len(full) and sum(line[0].islower() for line in broken) >= 0.4 * len(broken):
+    runs_on = len(broken) > 0.5 * len(full) and sum(line[0].islower() for line in broken) >= 0.4 * len(broken)
+    # Lines without punctuation would join into one endless sentence.
+    has_stops = sum(any(stop in line for stop in ".?!") or not line for line in lines) >= 0.1 * len(lines)
+    if is_even and runs_on and has_stops:
         return "wrapped"
     filled = [line for line in lines if line]
     has_long_groups = len(followed) >= 0.45 * len(filled)

@@ -143,8 +143,6 @@ def choose_validation(pairs: np.ndarray, share: float) -> tuple[np.ndarray, int]
     """Which documents to hold out, given each one's sentence pairs; or, if all are too large, how many last pairs."""
     total = int(pairs.sum())
     held_out = np.zeros(len(pairs), np.bool_)
-    if not share:
-        return held_out, 0
     wanted = min(max(round(share * total), min(MIN_VALIDATION_PAIRS, total // 5)), MAX_VALIDATION_PAIRS)
     # The golden ratio spreads any number of first choices evenly over the corpus.
     order = np.argsort((np.arange(1, len(pairs) + 1) * 0x9E3779B9) & 0xFFFFFFFF, kind="stable")

@@ -24,14 +24,16 @@ from transformers.utils import cached_file
 
 tokenizer = AutoTokenizer.from_pretrained({name}, trust_remote_code=True)
 session = onnxruntime.InferenceSession(cached_file({name}, "{graph}"))
-(logits,) = session.run(None, dict(tokenizer({example}, return_tensors="np")))
+{inputs}
+(logits,) = session.run(None, dict(inputs))
 print(logits.argmax(-1))"""
+_PREDICATE_INPUTS = """inputs = tokenizer(["She", "opened", "it"], is_split_into_words=True, return_tensors="{}")
+inputs["token_type_ids"][0, [word == 1 for word in inputs.word_ids()]] = 1  # the predicate"""
 _PREDICATE_USAGE = """from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained({name}, trust_remote_code=True)
 model = AutoModelForTokenClassification.from_pretrained({name}, trust_remote_code=True)
-inputs = tokenizer(["She", "opened", "the", "door"], is_split_into_words=True, return_tensors="pt")
-inputs["token_type_ids"][0] = inputs["token_type_ids"].new_tensor([word == 1 for word in inputs.word_ids()])
+{inputs}
 print([model.config.id2label[label] for label in model(**inputs).logits[0].argmax(-1).tolist()])"""
 
 
@@ -52,11 +54,13 @@ def measured_scores(folder: Path) -> list[tuple[str, str, float, float | None]]:
 
 def _usage(config: SetConfig, task: str, form: str, name: str) -> str:
     texts = ["She opened the [MASK]." if task == "fill-mask" else "She opened the door.", "It was open."]
-    texts = texts[: 1 + config.takes_pairs]
+    texts = texts[: 2 if config.takes_pairs else 1]
     if form == "onnx":
-        return _ONNX_USAGE.format(name=json.dumps(name), graph=GRAPH, example=json.dumps(texts)[1:-1])
+        plain = f'inputs = tokenizer({json.dumps(texts)[1:-1]}, return_tensors="np")'
+        inputs = _PREDICATE_INPUTS.format("np") if config.marks_predicate else plain
+        return _ONNX_USAGE.format(name=json.dumps(name), graph=GRAPH, inputs=inputs)
     if config.marks_predicate:
-        return _PREDICATE_USAGE.format(name=json.dumps(name))
+        return _PREDICATE_USAGE.format(name=json.dumps(name), inputs=_PREDICATE_INPUTS.format("pt"))
     example = json.dumps(dict(zip(("text", "text_pair"), texts, strict=True)) if config.takes_pairs else texts[0])
     options = ', aggregation_strategy="first"' if task == "token-classification" else ""
     return _PIPELINE_USAGE.format(task=task, name=json.dumps(name), options=options, example=example)

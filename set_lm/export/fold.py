@@ -12,6 +12,7 @@ _SHAPE = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act"),
     *("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout", "max_position_embeddings"),
     *("type_vocab_size", "layer_norm_eps", "pad_token_id", "id2label", "label2id", "problem_type"),
+    *("takes_pairs", "marks_predicate"),  # for `set-lm predict`
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from set_lm.support.errors import UserError
 from set_lm.support.files import digest_of, write_bytes, write_json
-from set_lm.training.run_folder import METRICS, claimed
+from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .bio.finetune import read_bio_problem
@@ -20,7 +20,7 @@ from .glue_data import read_glue
 from .glue_tasks import task_names
 from .problem import TEST, VALIDATION, Prediction, Problem
 from .report import render_report
-from .sweep import read_predictions, sweep
+from .sweep import claimed_for_sweeps, read_predictions, sweep
 from .variant import starting_tokenizer
 
 BASELINE, REPORT = "baseline", "report.html"
@@ -40,8 +40,7 @@ def compare(config: CompareConfig) -> dict[str, Any]:
     }
     # A variant that cannot run is reported before any trains.
     runtime.on_main(lambda: [bool(starting_tokenizer(variant, problem)) for variant in configs.values()])
-    identity = {"job": "compare", "data": f"the examples {problem.fingerprint}", "variants": list(configs)}
-    with claimed(out, identity, config, runtime, may_grow=("variants",)):
+    with claimed_for_sweeps(config, "variants", {name: (problem, one) for name, one in configs.items()}, runtime):
         summaries = {name: sweep(problem, variant, runtime, name, out) for name, variant in configs.items()}
         folders = {name: Path(variant.out) for name, variant in configs.items()}
         return runtime.on_main(lambda: _conclude(problem, summaries, folders, out))

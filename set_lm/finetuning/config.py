@@ -1,9 +1,10 @@
 """Settings of `set-lm finetune` and `set-lm compare`."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction
+from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.training.config import TrainConfig
 
 
@@ -25,8 +26,8 @@ class FinetuneSchedule(TrainConfig):
         super().__post_init__()
         require_at_least(0, self, "grammar_lr", prefix="train.")
         rates = self.rates(width=1)
-        if not (self.epochs > 0 and rates and min(rates) >= 0):
-            raise UserError("--train.epochs must be above 0, and --train.lr must hold no negative rate.")
+        if not (0 < self.epochs < math.inf and rates and min(rates) >= 0):
+            raise UserError("--train.epochs must be a number above 0, and --train.lr must hold no negative rate.")
 
     def rates(self, width: int) -> list[float]:
         if self.lr is None:
@@ -67,12 +68,12 @@ class FinetuneConfig:
     train: FinetuneSchedule = field(default_factory=FinetuneSchedule)
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "seed")
+        require_seed(self, "seed")
         require_at_least(1, self, "seeds")
         require_at_least(8, self, "max_length")
         require_fraction(self, "dropout")
         if self.grammar not in ("pos", "dep") and (self.fusion, self.at) != ("add", "input"):
-            raise UserError("--fusion and --at describe a grammar table. Add --grammar pos or --grammar dep.")
+            raise UserError("--fusion and --at need --grammar pos or dep. In compare, --variants stands for all three.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,10 @@ class GlueConfig(FinetuneConfig):
     tasks: list[str] = field(default_factory=list)
     data: str | None = None
     classifier_size: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, self, "classifier_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +124,7 @@ class ClassifyConfig(FinetuneConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_fraction(self, "dev_share")
+        require_at_least(1, self, "classifier_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +149,10 @@ class BioConfig(FinetuneConfig):
     split_seed: int = 42
     later_pieces: Literal["inside", "same"] = "inside"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_seed(self, "split_seed")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
@@ -151,6 +161,9 @@ class Comparison:
     Args:
         variants: Names such as pos-add-input or dep-concat-output, none for no grammar at all, or other models.
             The eight of Zhang's paper if unset. The baseline is --model as it is.
+        grammar: Leave this unset: each variant's name sets it.
+        fusion: Leave this unset: each variant's name sets it.
+        at: Leave this unset: each variant's name sets it.
     """
 
     variants: list[str] = field(default_factory=list)

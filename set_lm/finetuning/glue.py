@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from set_lm.support.files import write_bytes, write_json
-from set_lm.training.run_folder import METRICS, claimed
+from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .config import GlueConfig
 from .glue_data import read_glue
 from .glue_tasks import TASKS, GlueTask, task_names
 from .problem import TEST
-from .sweep import read_predictions, sweep
+from .sweep import claimed_for_sweeps, read_predictions, sweep
 
 _MNLI_FILES = {TEST: "MNLI-m", "test_mismatched": "MNLI-mm", "test_diagnostic": "AX"}
 
@@ -22,17 +22,19 @@ def finetune_glue(config: GlueConfig) -> dict[str, dict[str, Any]]:
     """Each task's metrics. One task's results go into `out`, and those of several into a folder each."""
     runtime, out, names = Runtime(config.train), Path(config.out).expanduser(), task_names(config.tasks)
     problems = {name: runtime.on_main(partial(read_glue, name, config.data, config.classifier_size)) for name in names}
+    folders = {name: out if len(names) == 1 else out / name for name in names}
+    sweeps = {name: (problems[name], replace(config, tasks=[name], out=str(folders[name]))) for name in names}
 
-    def run(name: str, folder: Path) -> dict[str, Any]:
-        metrics = sweep(problems[name], replace(config, tasks=[name], out=str(folder)), runtime, name, out)
+    def run(name: str) -> dict[str, Any]:
+        metrics = sweep(*sweeps[name], runtime, name, out)
         for split in (split for split in problems[name].splits if split.startswith(TEST)):
-            runtime.on_main(partial(_write_submission, TASKS[name], split, folder, out / "submission"))
+            runtime.on_main(partial(_write_submission, TASKS[name], split, folders[name], out / "submission"))
         return metrics
 
     if len(names) == 1:
-        return {names[0]: run(names[0], out)}
-    with claimed(out, {"tasks": names}, config, runtime, may_grow=("tasks",)):
-        results = {name: run(name, out / name) for name in names}
+        return {names[0]: run(names[0])}
+    with claimed_for_sweeps(config, "tasks", sweeps, runtime):
+        results = {name: run(name) for name in names}
         runtime.on_main(lambda: write_json(out / METRICS, results))
     return results
 

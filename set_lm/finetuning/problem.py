@@ -13,6 +13,17 @@ TRAIN, VALIDATION, TEST = "train", "validation", "test"
 Prediction = dict[str, Any]  # one line of a predictions file
 
 
+def overlap_notes(splits: dict[str, list[tuple[str, ...]]]) -> list[str]:
+    """Which of the user's own splits repeat training texts, and so score too high."""
+    folded = {split: ["\n".join(text).casefold() for text in texts] for split, texts in splits.items()}
+    trained = set(folded.pop(TRAIN))
+    return [
+        f"{count:,} of {len(texts):,} {split} texts are also in the training set, which flatters that score."
+        for split, texts in folded.items()
+        if (count := sum(text in trained for text in texts))
+    ]
+
+
 class Problem(Protocol):
     head: Any  # the model class
     metric: str  # chooses the best learning rate

@@ -1,10 +1,11 @@
 """Fine-tuning for each learning rate and seed, and the summary of all of them. Finished cells are not run again."""
 
 import json
-import math
 import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,15 @@ from set_lm.training.loading import load_config, model_fingerprint
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
-from set_lm.training.run_folder import METRICS, claimed, finished_metrics, identity_of, write_results
+from set_lm.training.run_folder import METRICS, claimed, finished_metrics, identity_of, require_claimable, write_results
 from set_lm.training.runtime import Runtime
-from set_lm.training.step import Task
 
 from .config import FinetuneConfig
 from .encoding import real_logits
 from .figures import confusion_picture
 from .problem import TRAIN, VALIDATION, Prediction, Problem
-from .variant import NEW_GRAMMAR_WEIGHTS, starting_model, starting_tokenizer
+from .task import make_task
+from .variant import starting_model, starting_tokenizer
 
 CELLS = "runs"
 # These only say how the data was read, and its fingerprint stands for them.
@@ -37,26 +38,53 @@ def read_predictions(folder: Path, split: str) -> list[Prediction]:
     return list(map(json.loads, (folder / f"predictions-{split}.jsonl").read_bytes().splitlines()))
 
 
+def _grid(config: FinetuneConfig) -> dict[str, list]:
+    """What a folder's runs differ in. A later command may add to both."""
+    rates = config.train.rates(load_config(config.model).hidden_size)
+    return {"train.lr": rates, "seeds": list(range(config.seed, config.seed + config.seeds))}
+
+
+def _identity(problem: Problem, config: FinetuneConfig) -> dict[str, Any]:
+    """What a folder's runs share."""
+    model, data = f"the weights {model_fingerprint(config.model)}", f"the examples {problem.fingerprint}"
+    identity = identity_of(config, model=model, data=data)
+    del identity["train"]["lr"]
+    return {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
+
+
+@contextmanager
+def claimed_for_sweeps(
+    config: FinetuneConfig, kind: str, sweeps: Mapping[str, tuple[Problem, FinetuneConfig]], runtime: Runtime
+) -> Iterator[None]:
+    """Hold the folder of a job of several sweeps. One that would be refused is refused before anything changes."""
+    out, grid = Path(config.out).expanduser(), runtime.on_main(lambda: _grid(config))
+    identity = {kind: list(sweeps), **grid}
+
+    def check() -> None:
+        for problem, inner in sweeps.values():
+            require_claimable(Path(inner.out), _identity(problem, inner) | _grid(inner), tuple(grid))
+
+    runtime.on_main(check)
+    with claimed(out, identity, config, runtime, may_grow=tuple(identity)):
+        yield
+
+
 def sweep(
     problem: Problem, config: FinetuneConfig, runtime: Runtime, label: str, job_folder: Path | None = None
 ) -> dict[str, Any]:
     """Leave the best run's model, log and predictions in `config.out`, and return the summary."""
     out = Path(config.out).expanduser()
-    model = runtime.on_main(lambda: model_fingerprint(config.model))
-    rates = config.train.rates(load_config(config.model).hidden_size)
-    seeds = list(range(config.seed, config.seed + config.seeds))
-    identity = identity_of(config, model=f"the weights {model}", data=f"the examples {problem.fingerprint}")
-    identity = {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
-    del identity["train"]["lr"]
+    identity, grid = runtime.on_main(lambda: (_identity(problem, config), _grid(config)))
+    config = replace(config, train=replace(config.train, lr=grid["train.lr"]))
     tokenizer = starting_tokenizer(config, problem)
     cells = _Cells(problem, config, runtime, tokenizer, identity, (job_folder or out) / STOP_FILE)
 
-    with claimed(out, identity | {"train.lr": rates, "seeds": seeds}, config, runtime, ("train.lr", "seeds")):
+    with claimed(out, identity | grid, config, runtime, may_grow=tuple(grid)):
         if summary := runtime.on_main(lambda: finished_metrics(out)):
             return summary
         for note in problem.notes:
             runtime.say(note)
-        runs = [cells.run(out, label, lr, seed) for lr in rates for seed in seeds]
+        runs = [cells.run(out, label, lr, seed) for lr in grid["train.lr"] for seed in grid["seeds"]]
         return runtime.on_main(lambda: _summarize(problem, runs, out))
 
 
@@ -90,13 +118,15 @@ class _Cells:
         logits = self.runtime.evaluate(model, Plan(examples.lengths, examples.picker()), partial(real_logits, model))
         return self.problem.decode(split, np.concatenate(logits))
 
+    def _validate(self, model: Any) -> dict[str, float]:
+        return self.problem.scores(VALIDATION, self._predict(model, VALIDATION))
+
     def _train(self, config: FinetuneConfig, label: str, lr: float) -> dict[str, Any]:
-        folder, seed = Path(config.out), config.seed
+        folder = Path(config.out)
         problem, runtime, (splits, notes) = self.problem, self.runtime, self._encoded
-        model = starting_model(config, problem, self.tokenizer, seed)
+        model = starting_model(config, problem, self.tokenizer, config.seed)
         record_stage(model, "fine-tuning", public_name(config.model), problem.description, config)
-        task = make_task(problem, model, splits[TRAIN], config, lr, seed)
-        task = replace(task, validate=lambda: problem.scores(VALIDATION, self._predict(model, VALIDATION)))
+        task = make_task(problem, model, splits[TRAIN], config, lr, partial(self._validate, model))
         runtime.say(f"Fine-tuning {label}: {len(splits[TRAIN]):,} examples, {task.steps:,} steps on {runtime}")
         train(task, self.tokenizer, folder, runtime, "Fine-tuning", self.stop_file)
 
@@ -115,33 +145,6 @@ class _Cells:
 
         runtime.on_main(write)
         return metrics
-
-
-def make_task(problem: Problem, model: Any, examples: Examples, config: FinetuneConfig, lr: float, seed: int) -> Task:
-    schedule, pick = config.train, examples.picker()
-    steps_an_epoch = math.ceil(len(examples) / schedule.batch_size)
-    grammar_lr = 5 * lr if schedule.grammar_lr is None else schedule.grammar_lr
-
-    @lru_cache(maxsize=1)
-    def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).permutation(len(examples))
-
-    def batch(step: int) -> Plan:
-        epoch, number = divmod(step, steps_an_epoch)
-        chosen = order(epoch)[number * schedule.batch_size :][: schedule.batch_size]
-        return Plan(examples.lengths[chosen], lambda numbers: pick(chosen[numbers]))
-
-    return Task(
-        model=model,
-        steps=math.ceil(schedule.epochs * steps_an_epoch),
-        seed=seed,
-        peak_rate=lambda name: grammar_lr if name.startswith(NEW_GRAMMAR_WEIGHTS) else lr,
-        batch=batch,
-        losses=problem.losses,
-        loss_names=(None, "loss") if examples.token_labels is None else ("loss", None),
-        validate=dict,
-        validate_every=steps_an_epoch,
-    )
 
 
 def _summarize(problem: Problem, runs: list[dict[str, Any]], out: Path) -> dict[str, Any]:

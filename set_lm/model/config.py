@@ -21,8 +21,8 @@ class SetConfig(PreTrainedConfig):
     `grammar` is SET's embedding: the tag's row of the token matrix, added to the token's. `grammar_table` is Zhang's:
     a table of its own for tags or dependency labels, fused as `grammar_fusion` and `grammar_at` say. A model may have
     either, both or neither. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
-    A classifier that `takes_pairs` was trained on two texts. A token classifier that `marks_predicate` expects
-    segment 1 on the predicate's pieces.
+    A classifier that `takes_pairs` was trained on two texts; one from elsewhere does not say. A token classifier that
+    `marks_predicate` expects segment 1 on the predicate's pieces.
     """
 
     model_type = "set"
@@ -50,7 +50,7 @@ class SetConfig(PreTrainedConfig):
     grammar_table_size: int = 100
     grammar_fusion: str = "add"
     grammar_at: str = "input"
-    takes_pairs: bool = False
+    takes_pairs: bool | None = None
     marks_predicate: bool = False
     mask_token_id: int = 103
     mask_grammar_id: int = 96

@@ -27,6 +27,7 @@ _HEADS = {
     "ForPreTraining": SetForMaskedLM,
     "ForMaskedLM": SetForMaskedLM,
 }
+_SIZE_NAMES = {1: "single texts", 2: "pairs of texts"}
 _VERB_TAGS = [row for tag, row in TAG_IDS.items() if tag.startswith("VB")]
 
 Text = tuple[str, ...]  # one text, or a pair
@@ -48,7 +49,7 @@ class Predictor:
         else:
             self.tokenizer = load_tokenizer(name, with_tags=config.uses_grammar)
         self.model = load_trained(_HEADS[kind], name).to("cuda" if torch.cuda.is_available() else "cpu")
-        self.takes_pairs: bool = config.takes_pairs
+        self.takes_pairs = config.takes_pairs if kind == "ForSequenceClassification" else False
         self._max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
         self._top_k = min(top_k, config.vocab_size)
 
@@ -56,12 +57,14 @@ class Predictor:
         if isinstance(texts, str):
             raise UserError("Pass a list of texts, also for one.")
         inputs = [(text,) if isinstance(text, str) else tuple(text) for text in texts]
-        if any(len(text) != 1 + self.takes_pairs for text in inputs):
-            raise UserError(f"This model takes {'pairs of texts' if self.takes_pairs else 'single texts'}.")
+        sizes = (1, 2) if self.takes_pairs is None else (1 + self.takes_pairs,)
+        if any(len(text) not in sizes for text in inputs):
+            raise UserError(f"This model takes {' or '.join(_SIZE_NAMES[size] for size in sizes)}.")
         if not inputs:
             return []
         if isinstance(self.model, SetForSequenceClassification):
-            answers = self._classify(inputs)
+            by_size = {n: iter(self._classify([one for one in inputs if len(one) == n])) for n in {*map(len, inputs)}}
+            answers = [next(by_size[len(text)]) for text in inputs]
         else:
             answer = self._fill_masks if isinstance(self.model, SetForMaskedLM) else self._label_spans
             answers = answer([without_surrogates(text) for (text,) in inputs])

@@ -1,6 +1,5 @@
 """`set-lm predict`: texts in, answers out, in order and as soon as they are there."""
 
-import csv
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,7 +8,6 @@ from queue import Queue
 from threading import Thread
 from typing import Any, TextIO
 
-from set_lm.finetuning.bio.spans import bracketed
 from set_lm.finetuning.classify import text_columns
 from set_lm.finetuning.labels import cell_text
 from set_lm.support.errors import UserError
@@ -20,10 +18,10 @@ from set_lm.support.textfile import checked_lines, codec_named, format_suffix, o
 from set_lm.training.memory import keep_freed_memory
 
 from .config import PredictConfig
+from .output import readable, write_csv, write_json_lines
 from .predictor import Answer, Predictor, Text
 
 _TEXTS_AT_ONCE = 512
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 Input = tuple[int | None, Text]  # a table's empty rows are skipped, so its texts come with their row
 
@@ -40,6 +38,8 @@ def predict(config: PredictConfig) -> None:
         make_folder(out.parent)
     keep_freed_memory()
     predictor = Predictor(config.model, config.top_k)
+    if config.pair_column and predictor.takes_pairs is False:
+        raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
     batches = (_answer(predictor, batch) for batch in as_they_come(_read_texts(config, predictor.takes_pairs)))
     if out is None:
         show = readable if sys.stdout.isatty() else json.dumps
@@ -50,7 +50,7 @@ def predict(config: PredictConfig) -> None:
     # The byte-order mark tells spreadsheets that the file is UTF-8.
     options = {"encoding": "utf-8-sig" if is_csv else "utf-8", "errors": "replace", "newline": ""}
     with atomic(out) as partial, partial.open("w", **options) as file:  # type: ignore[call-overload]
-        (write_csv if is_csv else _write_json_lines)(_counted(batches), file)
+        (write_csv if is_csv else write_json_lines)(_counted(batches), file)
 
 
 def _answer(predictor: Predictor, batch: list[Input]) -> list[Answer]:
@@ -67,7 +67,7 @@ def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
             meter.update(done, f"{done:,} texts")
 
 
-def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Input]:
+def _read_texts(config: PredictConfig, is_pair: bool | None) -> Iterator[Input]:
     if config.file in (None, "-"):
         if sys.stdin.isatty():
             say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
@@ -82,18 +82,19 @@ def _read_texts(config: PredictConfig, is_pair: bool) -> Iterator[Input]:
         return
     path = Path(config.file).expanduser()
     if format_suffix(path) in TABLE_SUFFIXES:
-        columns = text_columns(config.text_column, config.pair_column, is_pair)[: 1 + is_pair]
+        columns = text_columns(config.text_column, config.pair_column, bool(is_pair))[: 1 if is_pair is False else 2]
         for row, cells in read_table(path, columns, config.encoding):
+            cells = cells[:1] if is_pair is None and cells[1] is None else cells
             yield row, tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
     else:
         with open_text(path, config.encoding) as file:
             yield from _read_lines(file, path, is_pair)
 
 
-def _read_lines(file: TextIO, name: object, is_pair: bool) -> Iterator[Input]:
+def _read_lines(file: TextIO, name: object, is_pair: bool | None) -> Iterator[Input]:
     for number, line in enumerate(checked_lines(file, name), start=1):
         line = line.removesuffix("\n")
-        if not is_pair:
+        if is_pair is False or (is_pair is None and "\t" not in line):
             yield None, (line,)
         elif line.count("\t") == 1:
             yield None, tuple(line.split("\t"))
@@ -124,42 +125,3 @@ def as_they_come(texts: Iterable[Input]) -> Iterator[list[Input]]:
             raise arrived[-1]
         if arrived[-1] is None:
             return
-
-
-def _summary(answer: Answer) -> str:
-    if "masks" in answer:
-        offers = (", ".join(f"{offer['token']} {offer['score']:.2f}" for offer in mask) for mask in answer["masks"])
-        return " | ".join(offers) or "(no [MASK])"
-    frames = answer.get("frames", [answer])
-    forms = (
-        bracketed(answer["text"], [(s["label"], s["start"], s["end"]) for s in frame["spans"]]) for frame in frames
-    )
-    return "\n".join(forms) or answer["text"]
-
-
-def readable(answer: Answer) -> str:
-    text = "  |  ".join(answer[name] for name in ("text", "text_pair") if name in answer)
-    if "label" in answer:
-        shown = f"{answer['label'] or ''}  {answer['score']:.3f}  {text}".lstrip()
-    else:
-        shown = f"{text}\n  {_summary(answer)}" if "masks" in answer else _summary(answer)
-    shown += "  (truncated)" if answer.get("truncated") else ""
-    return "".join(char if char.isprintable() or char == "\n" else " " for char in shown)  # no escape sequences
-
-
-def _write_json_lines(answers: Iterable[Answer], file: TextIO) -> None:
-    file.writelines(json.dumps(answer) + "\n" for answer in answers)
-
-
-def write_csv(answers: Iterable[Answer], file: TextIO) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    for number, answer in enumerate(answers):
-        row: Answer = {name: answer[name] for name in ("row", "text", "text_pair", "label", "score") if name in answer}
-        row |= {} if "label" in answer else {"prediction": _summary(answer)}
-        row["truncated"] = int(answer.get("truncated", False))
-        if number == 0:
-            writer.writerow(row)
-        writer.writerow(
-            f"'{v}" if isinstance(v, str) and v.lstrip().startswith(_FORMULA_STARTS) else v for v in row.values()
-        )

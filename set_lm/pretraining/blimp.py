@@ -11,7 +11,7 @@ import numpy as np
 
 from set_lm.model.heads import SetForMaskedLM
 from set_lm.support.errors import UserError
-from set_lm.support.files import digest_of, write_json
+from set_lm.support.files import digest_of, read_record, write_json
 from set_lm.support.hub import download_dataset
 from set_lm.support.models import load_set_tokenizer
 from set_lm.support.progress import Meter
@@ -51,10 +51,12 @@ def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
         return score()
     out, weights = Path(config.out).expanduser(), runtime.on_main(lambda: model_fingerprint(config.model))
     examples = digest_of([[pair.good, pair.bad, pair.paradigm, pair.phenomenon] for pair in pairs])
-    with claimed(out, {"model": f"the weights {weights}", "data": f"the pairs {examples}"}, config, runtime):
-        metrics = score()
-        runtime.on_main(lambda: write_json(out / METRICS, metrics))
-    return metrics
+    identity = {"model": f"the weights {weights}", "data": f"the pairs {examples}", "precision": runtime.precision}
+    with claimed(out, identity, config, runtime):
+        if not runtime.on_main((out / METRICS).exists):
+            metrics = score()
+            runtime.on_main(lambda: write_json(out / METRICS, metrics))
+        return runtime.on_main(lambda: read_record(out / METRICS))
 
 
 def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:

@@ -1,9 +1,9 @@
-"""Settings of `set-lm pretrain` and `set-lm evaluate`."""
+"""Settings of `set-lm pretrain` and `set-lm evaluate`. The preset `set-6m` overrides the defaults here."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction
+from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.training.config import Precision, TrainConfig
 
 
@@ -103,7 +103,7 @@ class PretrainConfig:
     train: PretrainSchedule = field(default_factory=PretrainSchedule)
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "seed")
+        require_seed(self, "seed")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ class PairSampler:
         if self.size < MIN_PAIRS:
             raise UserError(
                 f"{corpus.folder} has {self.size} {split} pairs of neighbouring sentences, and {MIN_PAIRS} are needed. "
-                "Prepare more text, in documents of several sentences, with a --validation_share above 0."
+                "Prepare more text, in documents of several sentences."
             )
 
     def draw(self, first: int, count: int) -> Pairs:

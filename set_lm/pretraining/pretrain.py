@@ -1,31 +1,29 @@
 """`set-lm pretrain`: corpus -> pairs -> masks -> the training loop."""
 
-import resource
-import sys
-import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from set_lm.corpus.shards import Corpus
 from set_lm.support.errors import UserError
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.checkpoints import CHECKPOINTS
+from set_lm.training.checkpoints import saved_steps
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import claimed, finished_metrics, identity_of, write_results
 from set_lm.training.runtime import Runtime
-from set_lm.training.step import Stepper, Task
+from set_lm.training.step import Task
 
 from . import objective
 from .config import PretrainConfig
+from .dry_run import estimate_run
 from .examples import Masker
 from .pairs import PairSampler
 from .sampled_softmax import SampledSoftmax
-from .warm_start import embeddings_source, starting_model
+from .warm_start import embeddings_source, starting_model, with_true_shape
 
 # Fixed, so that the validation losses of all runs on a corpus can be compared.
 VALIDATION_SEED, VALIDATION_MASK_RATE = 0, 0.15
@@ -37,9 +35,10 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
     runtime.on_main(lambda: Corpus.open(config.data).fingerprint)  # one process reads every shard's checksum
     corpus = Corpus.open(config.data, verify=False)
     tokenizer = corpus.load_tokenizer()
-    task = make_task(config, corpus, tokenizer, runtime, is_resuming=any(out.glob(f"{CHECKPOINTS}/step-*[0-9]")))
+    config = replace(config, model=runtime.on_main(lambda: with_true_shape(config.model)))
+    task = make_task(config, corpus, tokenizer, runtime, is_resuming=bool(saved_steps(out)))
     if config.dry_run:
-        return _estimate(task, corpus, runtime)
+        return estimate_run(task, corpus, runtime)
     with claimed(out, identity_of(config, data=f"the corpus {corpus.fingerprint}"), config, runtime):
         if metrics := runtime.on_main(lambda: finished_metrics(out)):
             runtime.say(f"{out} has finished already.")
@@ -94,31 +93,3 @@ def _describe(corpus: Corpus) -> str:
     counts = corpus.manifest["counts"]
     origins = dict.fromkeys(source["hub_dataset"] or "local files" for source in corpus.manifest["sources"])
     return f"{counts['words']['kept']:,} words in {counts['documents']['kept']:,} documents, from {', '.join(origins)}"
-
-
-def _estimate(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
-    """From the same real step, over and over: the first few compile and record it."""
-    runtime.say(f"Timing a few steps on {runtime}")
-    seconds: list[float] = []
-    stepper, has_had_enough = Stepper(task, runtime), False
-    while not has_had_enough:
-        started = time.monotonic()
-        _, totals, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
-        has_had_enough = bool(totals[2])
-        seconds.append(time.monotonic() - started)
-    rate = tokens / float(np.median(seconds[len(seconds) // 2 :]))
-    if runtime.device.type == "cuda":
-        memory = torch.cuda.max_memory_reserved()
-    else:
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    total = round(np.mean([task.batch(step).lengths.sum() for step in range(20)]) * task.steps)
-    estimate = {
-        "parameters": task.model.num_parameters(),
-        "tokens": total,
-        "passes_over_corpus": task.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
-        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.token_budget)),
-        "peak_memory_bytes": memory,
-        "tokens_per_s": rate,
-        "seconds": total / rate,
-    }
-    return {"estimate": estimate}

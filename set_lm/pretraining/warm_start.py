@@ -1,5 +1,6 @@
 """The model as it is before the first step."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def project(embeddings: Tensor, width: int) -> Tensor:
     components *= components.gather(0, components.abs().argmax(0, keepdim=True)).sign()  # LAPACKs differ in sign
     projected = (centred @ components).float()
     return projected * embeddings.std() / projected.std()
+
+
+def with_true_shape(config: ModelConfig) -> ModelConfig:
+    """A checkpoint to go on from brings its own."""
+    if not config.continue_from:
+        return config
+    shape = load_config(config.continue_from)
+    return replace(config, layers=shape.num_hidden_layers, heads=shape.num_attention_heads, width=shape.hidden_size)
 
 
 @torch.no_grad()

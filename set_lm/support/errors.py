@@ -44,6 +44,11 @@ def require_at_least(minimum: float, section: Any, *names: str, prefix: str = ""
             raise UserError(f"--{prefix}{name} is {value}; it must be at least {minimum}.")
 
 
+def require_seed(section: Any, name: str) -> None:
+    if not 0 <= (value := getattr(section, name)) < 2**32:
+        raise UserError(f"--{name} is {value}; it must be at least 0 and below 2**32.")
+
+
 def require_fraction(section: Any, *names: str, prefix: str = "") -> None:
     for name in names:
         value = getattr(section, name)

@@ -82,7 +82,8 @@ def read_table(path: Path, columns: Sequence[Column], encoding: str = "utf-8", *
 
 
 def read_json_lines(path: Path, columns: Sequence[Column], encoding: str, **hint: str) -> Iterator[Row]:
-    layouts: dict[tuple[str, ...], list[str | None]] = {}
+    known: list[str] = []  # the keys of the record that `names` were found in
+    names: list[str | None] = []
     with open_text(path, encoding, **hint) as file:
         for number, line in enumerate(checked_lines(file, path), start=1):
             if line.isspace():
@@ -94,11 +95,13 @@ def read_json_lines(path: Path, columns: Sequence[Column], encoding: str, **hint
                 raise UserError(f"{path}, line {number}, is not one whole JSON object a line ({cause}).") from None
             if not isinstance(record, dict):
                 raise UserError(f"{path}, line {number}, holds a {type(record).__name__}, not one JSON object a line.")
-            keys = tuple(record)
-            if keys not in layouts:
+            keys = list(record)
+            # Some writers leave out the key of a null, so a record may lack a column that the one before had.
+            if not known or (keys != known and (_fits(keys, columns) or not {*keys} <= {*known})):
+                known = keys
                 places = find_columns(keys, columns, f"{path}, line {number},")
-                layouts = {keys: [None if place is None else keys[place] for place in places]}
-            yield number, [record.get(key) for key in layouts[keys]]
+                names = [None if place is None else keys[place] for place in places]
+            yield number, [record.get(name) for name in names]
 
 
 def _read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Row]:

@@ -52,12 +52,14 @@ def write_weights(folder: Path, model: Any, weights: dict[str, Tensor]) -> None:
     (folder / _WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors makes its files private
 
 
+def saved_steps(run_folder: Path) -> list[Path]:
+    """The folders of a run's checkpoints, newest first."""
+    return sorted((run_folder / CHECKPOINTS).glob("step-*[0-9]"), reverse=True)
+
+
 class Checkpoints:
     def __init__(self, run_folder: Path, keep: int) -> None:
         self._folder, self._keep = run_folder / CHECKPOINTS, keep
-
-    def _newest_first(self) -> list[Path]:
-        return sorted(self._folder.glob("step-*[0-9]"), reverse=True)
 
     def save(
         self, state: dict[str, Any], model: Any, tokenizer: Any, weights: dict[str, Tensor], moments: dict[str, Tensor]
@@ -68,7 +70,7 @@ class Checkpoints:
             _save_tensors(moments, folder / _MOMENTS)
             state = {**state, "checksums": {name: checksum(folder / name) for name in (_WEIGHTS, _MOMENTS)}}
             write_json(folder / _STATE, {"format_version": FORMAT_VERSION, "state": state, "digest": digest_of(state)})
-        for old in self._newest_first()[self._keep :]:
+        for old in saved_steps(self._folder.parent)[self._keep :]:
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
 
     def newest(self) -> Checkpoint | None:
@@ -76,7 +78,7 @@ class Checkpoints:
         for leftover in self._folder.glob(f".*{PARTIAL}"):
             remove(leftover)
         damaged: list[Path] = []
-        for folder in self._newest_first():
+        for folder in saved_steps(self._folder.parent):
             if (state := _whole_state(folder)) is None:
                 damaged.append(folder)
                 continue

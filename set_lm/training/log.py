@@ -7,6 +7,8 @@ from typing import Any
 
 from set_lm.support.files import atomic, digest_of, write_bytes
 
+from .run_folder import IDENTITY
+
 LOG = "metrics.jsonl"
 PLOT = "loss.png"
 
@@ -47,7 +49,7 @@ def _start_tracker(name: str, folder: Path, resumed_step: int) -> Any:
     if name == "tensorboard":
         tracker = TensorBoardTracker("tensorboard", str(folder), purge_step=resumed_step + 1)
     else:
-        run_id = digest_of([str(folder.resolve()), (folder / "run.json").stat().st_mtime])
+        run_id = digest_of([str(folder.resolve()), (folder / IDENTITY).stat().st_mtime])
         project = os.environ.get("WANDB_PROJECT", "set-lm")
         tracker = WandBTracker(project, name=folder.resolve().name, id=run_id, resume="allow", dir=str(folder))
     tracker.start()

@@ -33,26 +33,33 @@ def identity_of(config: Any, **contents: Any) -> dict[str, Any]:
     return settings | contents
 
 
+def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[str, ...] = ()) -> None:
+    """Refuse a folder that is another's, and change nothing. Lists in `may_grow` may have gained members."""
+    if not (folder / IDENTITY).exists():
+        if visible_entries(folder):
+            raise UserError(f"{folder} holds other files. Choose a new or empty folder for --out.")
+        return
+    record = read_record(folder / IDENTITY, "format_version")
+    if record["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} has run format {record['format_version']}; upgrade set-lm to read it.")
+    before = record["identity"]
+    if before.keys() != identity.keys():
+        raise UserError(
+            f"{folder} holds another kind of run: of another command, or of one GLUE task and not several, or the "
+            "reverse. Choose another --out."
+        )
+    is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
+    grown = {key: identity[key] for key in may_grow if is_open or {*before[key]} <= {*identity[key]}}
+    if change := first_difference(before | grown, identity):
+        raise UserError(f"{folder} holds another run: {change}. Choose another --out, or put that setting back.")
+
+
 def _claim(folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[str, ...]) -> None:
-    if (folder / IDENTITY).exists():
-        record = read_record(folder / IDENTITY, "format_version")
-        if record["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{folder} has run format {record['format_version']}; upgrade set-lm to read it.")
-        before = record["identity"]
-        is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
-        grown = {
-            key: identity[key] for key in may_grow if key in before and (is_open or {*before[key]} <= {*identity[key]})
-        }
-        if change := first_difference(before | grown, identity):
-            raise UserError(f"{folder} holds another run: {change}. Choose another --out, or put that setting back.")
-        is_new = before != identity
-    elif visible_entries(folder):
-        raise UserError(f"{folder} holds other files. Choose a new or empty folder for --out.")
-    else:
-        is_new = True
-    if is_new:
+    require_claimable(folder, identity, may_grow)
+    record = {"format_version": FORMAT_VERSION, "identity": identity}
+    if not (folder / IDENTITY).exists() or read_record(folder / IDENTITY) != record:
         remove(folder / METRICS)
-        write_json(folder / IDENTITY, {"format_version": FORMAT_VERSION, "identity": identity})
+        write_json(folder / IDENTITY, record)
     if not (folder / METRICS).exists():
         write_bytes(folder / CONFIG, yaml.safe_dump(plain(config), sort_keys=False).encode())
 
@@ -61,7 +68,7 @@ def _claim(folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[
 def claimed(
     folder: Path, identity: dict[str, Any], config: Any, runtime: Runtime, may_grow: tuple[str, ...] = ()
 ) -> Iterator[None]:
-    """Hold `folder` for this run, unless it is another's. Lists in `may_grow` may have gained members."""
+    """Hold `folder` for this run, unless `require_claimable` refuses it."""
     with ExitStack() as stack:
         runtime.on_main(lambda: stack.enter_context(locked(folder)))
         runtime.on_main(lambda: _claim(folder, identity, config, may_grow))

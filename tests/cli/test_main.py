@@ -14,6 +14,7 @@ from set_lm.support.presets import presets
 from tests.helpers import ROOT, SET_LM, run
 
 PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
+TUNE = ["--model", "m", "--data", "d", "--out", "o"]
 LAYERS = [
     {"cli"},
     {"export"},
@@ -46,6 +47,12 @@ def test_options_beat_the_config_in_any_order_and_spelling(tmp_path):
     [
         ([], "Name a command"),
         (["finetune", "ner"], "finetune classify"),
+        ([*PRETRAIN, "--seed", str(2**63)], "below 2**32"),
+        (["finetune", "bio", *TUNE, "--split_seed", "-1"], "--split_seed is -1"),
+        (["finetune", "bio", *TUNE, "--train.epochs", ".inf"], "--train.epochs must be"),
+        (["finetune", "classify", *TUNE, "--classifier_size", "-1"], "--classifier_size is -1"),
+        (["prepare", "a", "--out", "o", "--validation_share", "0"], "pretraining needs one"),
+        (["inspect", "a", "--jsonl", "--figure", "a.png"], "a command of its own"),
         ([*PRETRAIN, "--steps", "3"], "Did you mean --train.steps?"),
         ([*PRETRAIN, "--train.steps", "many"], "train.steps"),
         ([*PRETRAIN, "--train.steps", "0"], "must be at least 1"),
@@ -101,8 +108,10 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom):
                 assert node.level <= len(inner), path
                 assert node.module or package not in LAYERS[-1], "transformers leaves `from . import x` out of exports"
-                if (node.module or "").startswith("set_lm."):
-                    assert depth[node.module.split(".")[1]] > depth[package], (path, node.module)
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    top, *names = ".".join(filter(None, [getattr(node, "module", None), alias.name])).split(".")
+                    assert top != "set_lm" or depth[names[0]] > depth[package], (path, names)
 
 
 CTRL_C_IN_A_DESTRUCTOR = """

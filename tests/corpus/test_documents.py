@@ -134,3 +134,8 @@ def test_wikiextractor_files_lose_no_text_silently(tmp_path, lines):
         assert "wiki, line" in str(error)
     else:
         assert sum(document.count("Word.") for document in found) == lines.count("Word.")
+
+
+def test_lines_without_punctuation_are_not_joined(tmp_path):
+    lines = [line.lower().rstrip(".") for line in made_up.sentences(300) if len(line) > 40]
+    assert read(tmp_path, "a.txt", "\n".join(lines)) == [lines]

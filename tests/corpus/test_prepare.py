@@ -96,7 +96,7 @@ def test_every_fate_is_counted_and_no_pair_bridges_a_gap(prepare, tmp_path):
     longest, too_long = ("The " + "dog " * (count - 2) + "ran." for count in (128, 129))
     write_documents(tmp_path / "one.jsonl", [f"{a} {b} {too_long} {c}\n\u200b\n{longest}", None])
     write_documents(tmp_path / "two.jsonl", [f"{d} {a.upper()} {e} {f}", b, g])
-    prepare(tmp_path / "one.jsonl", tmp_path / "two.jsonl", "--validation_share", 0)
+    prepare(tmp_path / "one.jsonl", tmp_path / "two.jsonl")
     corpus = Corpus.open(tmp_path / "out")
     counts = corpus.manifest["counts"]
     assert counts["documents"] == {"read": 5, "kept": 3, "nothing_kept": 2, "held_out": 0}
@@ -317,3 +317,10 @@ def test_a_manifest_with_any_entry_lost_opens_or_is_refused(corpus, tmp_path, da
         assert "manifest.json" in str(error)
     else:
         assert opened.fingerprint == Corpus.open(corpus).fingerprint and mean_sentence_words(opened.manifest) > 0
+
+
+def test_a_source_that_is_mostly_dropped_is_named(cli, bert, tmp_path):
+    (tmp_path / "a.txt").write_text(made_up.documents(1)[0])
+    (tmp_path / "b.txt").write_text("dog " * 500)
+    shown = cli("prepare", tmp_path / "a.txt", tmp_path / "b.txt", "--out", tmp_path / "out", "--tokenizer", bert)
+    assert shown.count("were dropped") == 1 and f"100% of the words of {tmp_path / 'b.txt'} were dropped" in shown

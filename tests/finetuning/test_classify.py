@@ -66,6 +66,12 @@ def test_a_dev_label_that_training_lacks_is_named(tmp_path):
         read(tmp_path, REVIEWS, dev=str(dev))
 
 
+def test_test_texts_that_training_has_are_counted(tmp_path):
+    test = write_csv(tmp_path / "test.csv", [("text", "label"), (REVIEWS[0][0].upper(), "praise"), ("Hm.", "blame")])
+    (note,) = read(tmp_path, REVIEWS, test=str(test)).notes
+    assert note.startswith("1 of 2 test texts are also in the training set")
+
+
 def test_a_run_reports_classes_and_what_was_skipped_or_cut(cli, pretrained, tmp_path):
     rows = [("text", "label"), *REVIEWS, ("", "praise"), ("Unlabelled.", ""), ("dog " * 99, "blame")]
     options = ["--data", write_csv(tmp_path / "a.csv", rows), "--out", tmp_path / "out", "--max_length", 32]

@@ -3,7 +3,7 @@ import numpy as np
 from set_lm.finetuning.compare import paired_interval, verdict
 from set_lm.finetuning.report import render_report
 from tests import made_up
-from tests.helpers import read_json, write_csv
+from tests.helpers import contents, read_json, write_csv
 
 
 def test_the_interval_covers_seed_noise_and_test_set_noise():
@@ -43,4 +43,7 @@ def test_a_comparison_finds_a_real_effect_resumes_and_escapes_text(cli, bert, tm
     page = (out / "report.html").read_text()
     assert page == render_report(comparison)
     assert "<script" not in page and "&lt;script&gt;" in page and page.count('src="') == page.count('src="data:') == 4
+    before = contents(out)
+    assert "dropout was" in cli(*command, "pos-add-input", "pos-add-output", "--dropout", 0, fails=True)
+    assert contents(out) == before
     assert "is no variant" in cli(*command, "pos-add", fails=True)

@@ -12,7 +12,7 @@ from set_lm.finetuning.metrics import score
 from set_lm.support.errors import UserError
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
-from tests.helpers import ROOT, json_lines, launcher, read_json, run, write_csv
+from tests.helpers import ROOT, contents, json_lines, launcher, read_json, run, write_csv
 from tests.training.test_distributed import ON_CPU
 
 ORACLES = {
@@ -195,3 +195,16 @@ def test_the_hubs_copy_gives_the_same_run_as_the_files(cli, glue, bert, tmp_path
     assert metrics == read_json(tmp_path / "files/metrics.json")
     assert [run["lr"] for run in metrics["runs"]] == [2e-5, 3e-5, 4e-5]
     assert read_json(tmp_path / "hub/final/config.json")["classifier_hidden_size"] == 768
+
+
+def test_a_refused_job_changes_nothing_and_a_finished_one_can_grow(cli, glue, bert, pretrained, tmp_path):
+    out = tmp_path / "out"
+    options = ["--data", glue, "--out", out, *QUICK]
+    cli("finetune", "glue", "sst2", "cola", "--model", bert, *options)
+    before = contents(out)
+    assert "model was" in cli("finetune", "glue", "stsb", "sst2", "cola", "--model", pretrained, *options, fails=True)
+    assert "another kind of run" in cli("finetune", "glue", "sst2", "--model", bert, *options, fails=True)
+    assert contents(out) == before
+    cli("finetune", "glue", "--config", out / "config.yaml", "--seeds", 2)
+    assert [len(task["runs"]) for task in read_json(out / "metrics.json").values()] == [2, 2]
+    assert "seeds: 2" in (out / "config.yaml").read_text()

@@ -8,8 +8,8 @@ import torch
 import transformers
 
 from set_lm import SetForMaskedLM, SetTokenizer
+from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
-from set_lm.prediction.stream import readable
 from set_lm.support.errors import UserError
 from tests import made_up
 from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
@@ -135,3 +135,26 @@ def test_a_labeller_from_elsewhere_may_lack_b_labels_but_needs_bio_tags(cli, ber
     (answer,) = Predictor(save("io", ["O", "I-Actor"]))(["The dog"])
     assert [(span["label"], span["text"]) for span in answer["spans"]] == [("Actor", "The dog")]
     assert "cannot label spans: 'NOUN' is no BIO tag" in cli("predict", save("pos", ["NOUN", "VERB"]), fails=True)
+
+
+def test_a_classifier_from_elsewhere_takes_pairs_and_single_texts(cli, bert, tmp_path):
+    model = transformers.BertForSequenceClassification.from_pretrained(bert)
+    model.classifier.weight.data *= 50
+    tokenizer = transformers.BertTokenizer.from_pretrained(bert)
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "model")
+    texts = [("The dog", "A box"), ("The dog",), ("A cat", "A map")]
+    expected = [model(**tokenizer(*text, return_tensors="pt")).logits.softmax(1).max().item() for text in texts]
+    (tmp_path / "in.txt").write_text("\n".join(map("\t".join, texts)))
+    answers = json_lines(cli("predict", tmp_path / "model", tmp_path / "in.txt"))
+    assert [answer["score"] for answer in answers] == pytest.approx(expected, abs=1e-5)
+    assert [answer.get("text_pair") for answer in answers] == ["A box", None, "A map"]
+    table = write_csv(tmp_path / "in.csv", [("text", "second"), texts[0]])
+    for options, score in ((["--pair_column", "second"], expected[0]), ([], expected[1])):
+        (answer,) = json_lines(cli("predict", tmp_path / "model", table, *options))
+        assert answer["score"] == pytest.approx(score, abs=1e-5)
+
+
+def test_a_second_column_is_never_ignored(cli, pretrained, tmp_path):
+    table = write_csv(tmp_path / "in.csv", [("text", "second"), ("A dog.", "A cat.")])
+    assert "takes single texts" in cli("predict", pretrained, table, "--pair_column", "second", fails=True)

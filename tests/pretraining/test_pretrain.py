@@ -94,6 +94,7 @@ def test_any_bert_checkpoint_goes_on_learning(cli, corpus, bert, tmp_path, head,
     assert log[-1]["mlm_loss"] < 0.9 * log[0]["mlm_loss"]
     head = SetForPreTraining.from_pretrained(tmp_path / "run" / "final").cls.predictions
     assert head.decoder.bias.std() > 0
+    assert "width: 48" in (tmp_path / "run" / "config.yaml").read_text()
 
 
 def test_a_checkpoint_with_another_vocabulary_is_refused(cli, corpus, bert, tmp_path):

@@ -105,3 +105,10 @@ def test_a_file_with_a_wrong_byte_is_read_or_refused_by_name(tmp_path, name, gen
         assert name in str(error)
     else:
         assert all(len(row) == len(COLUMNS) for row in rows)
+
+
+def test_a_json_record_may_leave_a_key_out_but_not_misspell_it(tmp_path):
+    start = '{"text": "a", "label": "x"}\n'
+    assert read(tmp_path, "a.jsonl", start + '{"text": "b"}\n' + start) == [["a", "x"], ["b", None], ["a", "x"]]
+    with pytest.raises(UserError, match="line 2, has no column called 'label'"):
+        read(tmp_path, "a.jsonl", start + '{"text": "b", "lable": "x"}')

@@ -14,6 +14,7 @@ from torch.nn import functional
 from set_lm.model.heads import SetForTokenClassification
 from set_lm.support.files import digest_of
 from set_lm.support.hub import HUB_PREFIX
+from set_lm.support.models import load_set_tokenizer
 from set_lm.training.batches import Batch, Examples
 from set_lm.training.runtime import Runtime
 
@@ -24,6 +25,7 @@ from ..metrics import confusion, precision_recall_f1, scores_by_class
 from ..problem import TRAIN, Prediction
 from ..sweep import sweep
 from .decoding import decode, tag_set
+from .raw_text import with_taggers_words
 from .spans import OUTSIDE, Sentence, bracketed, spans_of
 from .splits import read_bio
 from .windows import encode_sentences
@@ -37,7 +39,11 @@ def finetune_bio(config: BioConfig) -> dict[str, dict[str, Any]]:
 def read_bio_problem(config: BioConfig) -> "SpanLabelling":
     origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "local files"
     notes: list[str] = []
-    problem = SpanLabelling(read_bio(config, notes), config.later_pieces == "same", origin)
+    splits = read_bio(config, notes)
+    if any(sentence.is_raw for sentences in splits.values() for sentence in sentences):
+        annotator = load_set_tokenizer(config.model, need_tag_rows=False).annotator
+        splits = {split: with_taggers_words(sentences, annotator) for split, sentences in splits.items()}
+    problem = SpanLabelling(splits, config.later_pieces == "same", origin)
     problem.notes += notes
     return problem
 
@@ -47,7 +53,7 @@ def _roles(sentences: list[Sentence]) -> list[str]:
 
 
 class SpanLabelling:
-    def __init__(self, splits: dict[str, list[Sentence]], copies_labels: bool, origin: str = "") -> None:
+    def __init__(self, splits: dict[str, list[Sentence]], copies_labels: bool, origin: str = "local files") -> None:
         self.description = f"{len(splits[TRAIN]):,} labelled sentences from {origin}"
         self.head, self.metric, self.needs_words = SetForTokenClassification, "f1", True
         self.splits, self._copies_labels = splits, copies_labels

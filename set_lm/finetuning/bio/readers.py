@@ -17,6 +17,7 @@ from ..labels import cell_text, label_text
 from .conll import looks_like_conll, read_conll
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
 
+_RARELY = 0.1  # a word such as `[Photo:` does not make a CoNLL file a bracketed one
 _NOT_DATA = re.compile(r"\.|(licen[cs]e|readme|copying)", re.IGNORECASE)
 _TEXT_NAMES = ("tokens", "words", "annotation", "answer_annotation", "annot_utt", "text", "sentence", "utterance")
 _TAG_NAMES = ("tags", "labels", "ner_tags", "bio_tags", "slots")
@@ -38,13 +39,13 @@ def read_path(path: Path, config: BioConfig) -> Iterable[Sentence]:
         return [sentence for entry in data_entries(path) for sentence in read_path(entry, config)]
     suffix = format_suffix(path)
     lines = [] if suffix in set(TABLE_SUFFIXES) - {".tsv"} else _lines(path, config)
-    has_brackets = any(map(BRACKET_OPENING.search, (line for line in lines if not line.startswith("#"))))
-    if not has_brackets and looks_like_conll(lines):
+    with_brackets = sum(bool(BRACKET_OPENING.search(line)) for line in lines if not line.startswith("#"))
+    if with_brackets < _RARELY * len(lines) and looks_like_conll(lines):
         return read_conll(lines, path, config.label_column)
     if suffix in TABLE_SUFFIXES:
         rows = read_table(path, _columns(config), config.encoding)
         return _read_records(rows, path, _parquet_tag_names(path, config) if suffix == ".parquet" else None)
-    if not has_brackets:
+    if not with_brackets:
         raise UserError(f"{path} holds neither [Role: words] brackets nor CoNLL columns with a BIO tag on each line.")
     return [parse_brackets(line, f"{path}, line {number}") for number, line in enumerate(lines, start=1)]
 

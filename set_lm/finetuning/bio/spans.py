@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from set_lm.support.errors import UserError
@@ -25,6 +25,7 @@ class Sentence:
     words: tuple[str, ...]
     spans: tuple[Span, ...] = ()
     predicate: tuple[int, ...] = ()  # the words whose roles the spans are, in data that has several predicates
+    is_raw: bool = field(default=False, compare=False)  # its words are only what spaces and brackets part
 
     @property
     def tags(self) -> list[str]:
@@ -82,7 +83,7 @@ def parse_brackets(text: str, where: object) -> Sentence:
             role = None
     if role is not None or plain_depth:
         raise UserError(f"{where}: {'[' + role if role else 'a ['} is never closed.")
-    return Sentence(tuple(words), tuple(spans))
+    return Sentence(tuple(words), tuple(spans), is_raw=True)
 
 
 def bracketed(text: str, spans: Sequence[tuple[str, int, int]]) -> str:

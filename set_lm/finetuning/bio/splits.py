@@ -11,15 +11,15 @@ from set_lm.support.hub import HUB_PREFIX, split_names
 
 from ..config import BioConfig
 from ..labels import spellings
-from ..problem import TEST, TRAIN, VALIDATION
+from ..problem import TEST, TRAIN, VALIDATION, overlap_notes
 from .readers import data_entries, read_hub_split, read_path
 from .spans import Sentence
 
 HELD_OUT_SHARE = 0.15
-_SPLIT_NAMES = {  # in order of precedence
-    TRAIN: re.compile("train"),
+_SPLIT_NAMES = {
+    TRAIN: re.compile("(?<!cons)(?<!res)train"),
     VALIDATION: re.compile(r"dev(?!ice)|(?<![a-z])e?val(?![a-z])|valid|testa(?![a-z])"),
-    TEST: re.compile("(?<!la)test"),
+    TEST: re.compile("(?<!la)test(?!a(?![a-z]))"),
 }
 
 
@@ -33,6 +33,12 @@ def read_bio(config: BioConfig, notes: list[str]) -> dict[str, list[Sentence]]:
     splits = {split: [sentence for sentence in sentences if sentence.words] for split, sentences in splits.items()}
     if not any(sentence.spans for sentence in splits.get(TRAIN, ())):
         raise UserError(f"{config.data} has no labelled span to train on. Check --text_column and --label_column.")
+    if all(len(sentence.words) == 1 for sentence in splits[TRAIN]):
+        raise UserError(
+            f"Every sentence in {config.data} is one word. A table needs a sentence in each row; with a word a line, "
+            "save it as tab-separated text, with an empty line between sentences."
+        )
+    notes += overlap_notes({split: [one.words for one in sentences] for split, sentences in splits.items()})
     for split in (split for split in _SPLIT_NAMES if split not in splits):
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
     splits |= _cut_missing_splits(splits, config.split_seed)
@@ -61,7 +67,10 @@ def _cut_missing_splits(splits: dict[str, list[Sentence]], seed: int) -> dict[st
 
 
 def _split_named(name: str) -> str | None:
-    return next((split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())), None)
+    fitting = [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())]
+    if len(fitting) > 1:
+        raise UserError(f"By its name, {name} could be the {' or the '.join(fitting)} set. Rename it.")
+    return fitting[0] if fitting else None
 
 
 def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:

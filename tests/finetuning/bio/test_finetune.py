@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,7 +11,8 @@ from seqeval import metrics as seqeval
 from seqeval.scheme import IOB2
 
 from set_lm.finetuning.bio.decoding import decode, tag_set
-from set_lm.finetuning.bio.finetune import SpanLabelling
+from set_lm.finetuning.bio.finetune import SpanLabelling, read_bio_problem
+from set_lm.finetuning.bio.raw_text import with_taggers_words
 from set_lm.finetuning.bio.spans import Sentence, parse_brackets
 from set_lm.finetuning.bio.windows import encode_sentences
 from set_lm.finetuning.compare import ZHANG_VARIANTS
@@ -76,6 +78,28 @@ def test_pieces_get_their_words_labels_and_the_predicate_its_mark(tokenizer, cop
     assert examples.grammar.tolist() == tokenizer(list(sentence.words), is_split_into_words=True)["grammar_ids"]
 
 
+def test_bracketed_text_has_nltks_words_and_given_words_stay(bert, tmp_path):
+    (tmp_path / "train.txt").write_text("[Actor: Tom's dog] [Action: didn't stay] in [Place: Rome]-like towns, sadly.")
+    (tmp_path / "dev.txt").write_text("[Actor: It] left. [Actor: He], too.")
+    (tmp_path / "test.txt").write_text("It B-Actor\ndidn't, O\n")
+    splits = read_bio_problem(BioConfig(model=str(bert), out="", data=str(tmp_path))).splits
+    spaced = {
+        "train": "[Actor: Tom 's dog] [Action: did n't stay] in [Place: Rome] -like towns , sadly .",
+        "validation": "[Actor: It] left . [Actor: He] , too .",
+        "test": "[Actor: It] didn't,",
+    }
+    assert splits == {split: [parse_brackets(text, "")] for split, text in spaced.items()}
+
+
+@given(st.lists(st.text("aA.,'\"-\u200b\ud800", min_size=1, max_size=4), max_size=5), st.data())
+def test_splitting_raw_words_keeps_every_character_and_span(tokenizer, words, data):
+    start = data.draw(st.integers(0, len(words)))
+    raw = parse_brackets(" ".join([*words[:start], "[X: a", *words[start:], "]"]), "")
+    _, split = with_taggers_words([SENTENCES[0], raw], tokenizer.annotator)
+    assert all(split.words) and "".join(split.words) == "".join(raw.words)
+    assert "".join(split.words[slice(*split.spans[0][1:])]) == "".join(raw.words[start:])
+
+
 def test_scores_equal_seqevals_also_with_a_role_unseen_in_training():
     test = [*SENTENCES, parse_brackets("[Time: Then] [Actor: it] left", "")]
     problem = SpanLabelling({"train": SENTENCES, "test": test}, False)
@@ -135,7 +159,7 @@ def test_a_run_with_dependencies_learns_and_predicts_spans_of_raw_text(cli, pret
     assert empty == {"text": "", "spans": []} and long["spans"][-1]["end"] > 2300
 
 
-def test_roles_follow_the_marked_predicate_on_two_processes(cli, bert, tmp_path):
+def test_roles_follow_the_marked_predicate_on_two_processes(cli, bert, tmp_path, monkeypatch):
     def record(first, second):
         frames = [{"predicate": 2, "tags": first.tags + ["O"] * len(second.words)}]
         frames += [{"predicate": len(first.words) + 2, "tags": ["O"] * len(first.words) + second.tags}]
@@ -161,3 +185,11 @@ def test_roles_follow_the_marked_predicate_on_two_processes(cli, bert, tmp_path)
     (answer,) = json_lines(cli("predict", tmp_path / "out", tmp_path / "new.txt"))
     frames = {frame["predicate"]["text"]: [span["text"] for span in frame["spans"]] for frame in answer["frames"]}
     assert frames == {"found": ["The dog", "found"], "watched": ["The cat", "watched"]}
+    monkeypatch.chdir(tmp_path)
+    for form in ("bert", "onnx") if find_spec("onnxruntime") else ("bert",):
+        cli("export", "out", "--out", form, "--format", form)
+        snippet = {}
+        exec((tmp_path / form / "README.md").read_text().split("```python")[1].split("```")[0], snippet)
+        marked = snippet["inputs"]["input_ids"][snippet["inputs"]["token_type_ids"] == 1]
+        assert snippet["tokenizer"].decode(marked) == "opened"
+    assert json_lines(cli("predict", "bert", "new.txt")) == [answer]

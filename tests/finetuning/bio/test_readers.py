@@ -93,6 +93,13 @@ def test_given_splits_are_kept_and_a_missing_one_is_cut_from_training(tmp_path):
     assert splits["test"] == SENTENCES[:1] and len(splits["validation"]) == 3 and len(splits["train"]) == 17
 
 
+def test_a_word_that_holds_a_splits_name_or_a_bracket_misleads_nothing(tmp_path):
+    files = {"a/train.txt": conll("{word} {tag}") + "\n[Photo: O\n", "a/constraints_test.txt": LINES[0]}
+    splits = read(write(tmp_path, files | {"a/eng.testa": LINES[1]}))
+    assert splits["test"] == SENTENCES[:1] and splits["validation"] == SENTENCES[1:2]
+    assert splits["train"] == [*SENTENCES, Sentence(("[Photo:",))]
+
+
 def test_a_sentences_predicates_stay_in_one_split(tmp_path):
     records = [
         {"tokens": one.words, "frames": [{"predicate": i, "tags": one.tags} for i in (1, 2)]} for one in SENTENCES
@@ -117,6 +124,8 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
             r"line 1: the predicate \[1\]",
         ),
         ({"a.jsonl": '{"tokens": ["a"], "frames": 1}'}, "line 1: its frames must be a list"),
+        ({"a.csv": "sentence_id,words,labels\n0,The,B-X\n0,dog,I-X\n1,It,O\n"}, "Every sentence in .* is one word"),
+        ({"a/train.txt": "[A: x] y", "a/train_test.txt": "[A: x] z"}, "could be the train or the test set"),
         ({"a/seq.in": "a\nb c\n", "a/seq.out": "B-X\n"}, "line 2, has 2 words and 0 tags"),
     ],
 )

@@ -1,0 +1,41 @@
+"""`set-lm pretrain --dry-run`: what a run would take."""
+
+import resource
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from set_lm.corpus.shards import Corpus
+from set_lm.training.runtime import Runtime
+from set_lm.training.step import Stepper, Task
+
+
+def estimate_run(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
+    """From the same real step, over and over: the first few compile and record it."""
+    runtime.say(f"Timing a few steps on {runtime}")
+    seconds: list[float] = []
+    stepper, has_had_enough = Stepper(task, runtime), False
+    while not has_had_enough:
+        started = time.monotonic()
+        _, totals, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
+        has_had_enough = bool(totals[2])
+        seconds.append(time.monotonic() - started)
+    rate = tokens / float(np.median(seconds[len(seconds) // 2 :]))
+    if runtime.device.type == "cuda":
+        memory = torch.cuda.max_memory_reserved()
+    else:
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    total = round(np.mean([task.batch(step).lengths.sum() for step in range(20)]) * task.steps)
+    estimate = {
+        "parameters": task.model.num_parameters(),
+        "tokens": total,
+        "passes_over_corpus": task.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
+        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.token_budget)),
+        "peak_memory_bytes": memory,
+        "tokens_per_s": rate,
+        "seconds": total / rate,
+    }
+    return {"estimate": estimate}
