@@ -37,10 +37,11 @@ def write_json_lines(answers: Iterable[Answer], file: TextIO) -> None:
     file.writelines(json.dumps(answer) + "\n" for answer in answers)
 
 
-def write_csv(answers: Iterable[Answer], file: TextIO) -> None:
+def write_csv(answers: Iterable[Answer], file: TextIO, may_have_pairs: bool) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     for number, answer in enumerate(answers):
+        answer = {"text_pair": "", **answer} if may_have_pairs else answer  # every row needs the header's columns
         row: Answer = {name: answer[name] for name in ("row", "text", "text_pair", "label", "score") if name in answer}
         row |= {} if "label" in answer else {"prediction": _summary(answer)}
         row["truncated"] = int(answer.get("truncated", False))

@@ -50,7 +50,10 @@ def predict(config: PredictConfig) -> None:
     # The byte-order mark tells spreadsheets that the file is UTF-8.
     options = {"encoding": "utf-8-sig" if is_csv else "utf-8", "errors": "replace", "newline": ""}
     with atomic(out) as partial, partial.open("w", **options) as file:  # type: ignore[call-overload]
-        (write_csv if is_csv else write_json_lines)(_counted(batches), file)
+        if is_csv:
+            write_csv(_counted(batches), file, may_have_pairs=predictor.takes_pairs is not False)
+        else:
+            write_json_lines(_counted(batches), file)
 
 
 def _answer(predictor: Predictor, batch: list[Input]) -> list[Answer]:

@@ -149,6 +149,10 @@ def test_a_classifier_from_elsewhere_takes_pairs_and_single_texts(cli, bert, tmp
     answers = json_lines(cli("predict", tmp_path / "model", tmp_path / "in.txt"))
     assert [answer["score"] for answer in answers] == pytest.approx(expected, abs=1e-5)
     assert [answer.get("text_pair") for answer in answers] == ["A box", None, "A map"]
+    cli("predict", tmp_path / "model", tmp_path / "in.txt", "--out", tmp_path / "out.csv")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["text_pair"] for row in rows] == ["A box", "", "A map"]
+    assert [float(row["score"]) for row in rows] == pytest.approx(expected, abs=1e-5)
     table = write_csv(tmp_path / "in.csv", [("text", "second"), texts[0]])
     for options, score in ((["--pair_column", "second"], expected[0]), ([], expected[1])):
         (answer,) = json_lines(cli("predict", tmp_path / "model", table, *options))
