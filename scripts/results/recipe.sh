@@ -10,6 +10,8 @@ pretrain() {
 
 # On the corpus of docs/results.md, 186,240 pairs are 10 million tokens.
 for lr in 3e-3 1e-2; do pretrain "paper-2048-$lr" --config paper-6m --train.steps 91 --train.lr $lr; done
-pretrain paper-128-2e-3 --config paper-6m --train.steps 1455 --train.batch_size 128 --train.lr 2e-3
+for lr in 1e-3 2e-3 4e-3; do
+  pretrain "paper-128-$lr" --config paper-6m --train.steps 1455 --train.batch_size 128 --train.lr $lr
+done
 pretrain steps-364 --config set-6m --train.steps 364
 pretrain tags --config set-6m --train.steps 1455
