@@ -121,7 +121,7 @@ def fake_hub(repos, home, handler=Handler):
 IMPATIENT_SET_LM = """
 import sys, time
 sleep = time.sleep
-time.sleep = lambda seconds: sleep(min(seconds, 0.01))
+time.sleep = lambda seconds: sleep(seconds if seconds < 1 else 0.01)
 import datasets
 datasets.config.USE_PARQUET_EXPORT = False
 from set_lm.cli.main import main

@@ -14,6 +14,7 @@ T = TypeVar("T")
 HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
 _CONNECT_TIMEOUT_S = 30
+_ARROW_SETTLES_S = 0.5
 _SIGN_IN = "A private or gated repository needs `hf auth login` with an account that has access."
 
 
@@ -93,6 +94,7 @@ def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
                 yield row
             return
         except Exception as error:
+            time.sleep(_ARROW_SETTLES_S)  # its threads abort a process that exits while they hold a file (arrow#45214)
             if done > done_before:
                 pauses = iter(RETRY_PAUSES_S)
             failure, status = f"Reading {name} failed after row {done:,} ({first_line(error)})", _http_status(error)

@@ -10,7 +10,8 @@ from tests.helpers import run
 
 SCRIPT = """
 import sys, time
-time.sleep = lambda seconds: None
+sleep = time.sleep
+time.sleep = lambda seconds: sleep(seconds if seconds < 1 else 0)
 from set_lm.support.errors import UserError
 from set_lm.support.hub import open_dataset, stream_rows
 from set_lm.support.models import model_folder
