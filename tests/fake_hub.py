@@ -117,11 +117,14 @@ def fake_hub(repos, home, handler=Handler):
             server.shutdown()
 
 
-# Runs set-lm with the libraries' pauses between retries cut short, and without their look-up at the dataset viewer.
-IMPATIENT_SET_LM = """
+# Cuts the pauses between retries short, but not the brief one for Arrow's threads.
+SHORT_PAUSES = """
 import sys, time
 sleep = time.sleep
 time.sleep = lambda seconds: sleep(seconds if seconds < 1 else 0.01)
+"""
+# Runs set-lm with those pauses, and without the libraries' look-up at the dataset viewer.
+IMPATIENT_SET_LM = f"""{SHORT_PAUSES}
 import datasets
 datasets.config.USE_PARQUET_EXPORT = False
 from set_lm.cli.main import main

@@ -5,13 +5,10 @@ import sys
 
 import pytest
 
-from tests.fake_hub import fake_hub, parquet
+from tests.fake_hub import SHORT_PAUSES, fake_hub, parquet
 from tests.helpers import run
 
-SCRIPT = """
-import sys, time
-sleep = time.sleep
-time.sleep = lambda seconds: sleep(seconds if seconds < 1 else 0)
+SCRIPT = f"""{SHORT_PAUSES}
 from set_lm.support.errors import UserError
 from set_lm.support.hub import open_dataset, stream_rows
 from set_lm.support.models import model_folder
@@ -24,7 +21,7 @@ try:
         datasets.config.STREAMING_READ_MAX_RETRIES = 1
         print("rows:", *(row["text"] for row in stream_rows(open_dataset("some/text", None, "train")[0], "some/text")))
 except UserError as error:
-    sys.exit(f"error: {error}")
+    sys.exit(f"error: {{error}}")
 """
 TABLE, LINES = parquet({"text": ["a", "b"]}), gzip.compress(b'{"text": "a"}\n')
 WEIGHTS = ["model.safetensors.index.json", "model-1-of-2.safetensors", "model-2-of-2.safetensors"]
