@@ -19,7 +19,12 @@ from set_lm.support.textfile import open_text
 
 from .commands import COMMANDS, Command
 
-_SWITCHES = ("--dry_run", "--jsonl", "--public", "--train.compile", "--train.cuda_graphs", "--train.deterministic")
+_SWITCHES = (
+    "--dry_run",
+    "--jsonl",
+    "--public",
+    *("--train.compile", "--train.cuda_graphs", "--train.deterministic", "--train.kernels"),
+)
 
 
 class UsageError(UserError):

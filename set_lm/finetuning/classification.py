@@ -45,6 +45,7 @@ class Classification:
     classifier_size: int | None
     notes: list[str] = field(default_factory=list)
     origin: str = "a local file"
+    overlaps: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.head, self.metric, self.needs_words = SetForSequenceClassification, self.metrics[0], False

@@ -13,7 +13,8 @@ from set_lm.training.runtime import Runtime
 from .classification import Classification, Split
 from .config import ClassifyConfig
 from .labels import cell_text, label_text, spellings
-from .problem import TEST, TRAIN, VALIDATION, overlap_notes
+from .leaks import overlaps_between
+from .problem import TEST, TRAIN, VALIDATION
 from .sweep import sweep
 
 _TEXT_NAMES = (
@@ -69,7 +70,7 @@ def read_labelled(config: ClassifyConfig) -> Classification:
             )
         if counts[row.label.casefold()] == 1:
             notes.append(f"The label {row.label!r} occurs only in row {row.line}. Is it a slip?")
-    notes += overlap_notes({split: [row.text for row in rows[split]] for split in rows})
+    overlaps = overlaps_between({split: [row.text for row in rows[split]] for split in rows})
     if VALIDATION not in rows:
         rows[TRAIN], rows[VALIDATION] = _stratified(rows[TRAIN], config.dev_share)
         if not rows[VALIDATION]:
@@ -84,7 +85,7 @@ def read_labelled(config: ClassifyConfig) -> Classification:
         if split in rows
     }
     metrics = ("accuracy", "macro_f1", "matthews_correlation")
-    return Classification(splits, list(names.values()), metrics, config.classifier_size, notes)
+    return Classification(splits, list(names.values()), metrics, config.classifier_size, notes, overlaps=overlaps)
 
 
 def _read_rows(path: Path, config: ClassifyConfig, notes: list[str]) -> list[_Row]:

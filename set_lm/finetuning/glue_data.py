@@ -16,6 +16,7 @@ from set_lm.support.textfile import checked_lines, open_text
 from .classification import Classification, Split
 from .glue_tasks import TASKS, GlueTask, plain_name
 from .labels import cell_text, label_text
+from .leaks import overlaps_between
 from .problem import TEST, TRAIN, VALIDATION
 
 HUB_DATASET = "nyu-mll/glue"
@@ -46,7 +47,9 @@ def read_glue(name: str, data: str | None, classifier_size: int | None) -> Class
             splits[split] = _split(_tsv_rows(path, task, is_labelled), task, is_labelled, path, notes)
         elif is_labelled:
             raise UserError(f"{folder} has no {path.name}.")
-    return Classification(splits, list(task.classes), task.metrics, classifier_size, notes, f"GLUE {task.folder}")
+    overlaps = overlaps_between({name: split.texts for name, split in splits.items() if split.labels is not None})
+    origin = f"GLUE {task.folder}"
+    return Classification(splits, list(task.classes), task.metrics, classifier_size, notes, origin, overlaps)
 
 
 def _task_folder(data: Path, task: GlueTask) -> Path:

@@ -13,17 +13,6 @@ TRAIN, VALIDATION, TEST = "train", "validation", "test"
 Prediction = dict[str, Any]  # one line of a predictions file
 
 
-def overlap_notes(splits: dict[str, list[tuple[str, ...]]]) -> list[str]:
-    """Which of the user's own splits repeat training texts, and so score too high."""
-    folded = {split: ["\n".join(text).casefold() for text in texts] for split, texts in splits.items()}
-    trained = set(folded.pop(TRAIN))
-    return [
-        f"{count:,} of {len(texts):,} {split} texts are also in the training set, which flatters that score."
-        for split, texts in folded.items()
-        if (count := sum(text in trained for text in texts))
-    ]
-
-
 class Problem(Protocol):
     head: Any  # the model class
     metric: str  # chooses the best learning rate
@@ -46,6 +35,10 @@ class Problem(Protocol):
     @property
     def notes(self) -> list[str]:
         """What was skipped or merged on reading."""
+
+    @property
+    def overlaps(self) -> list[str]:
+        """Sentences, without local paths, on the examples that the user's own splits share. Shown beside the scores."""
 
     def encode(self, tokenizer: Any, max_length: int) -> tuple[dict[str, Examples], list[str]]:
         """Every split's examples, and notes on what was cut."""

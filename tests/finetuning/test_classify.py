@@ -68,7 +68,7 @@ def test_a_dev_label_that_training_lacks_is_named(tmp_path):
 
 def test_test_texts_that_training_has_are_counted(tmp_path):
     test = write_csv(tmp_path / "test.csv", [("text", "label"), (REVIEWS[0][0].upper(), "praise"), ("Hm.", "blame")])
-    (note,) = read(tmp_path, REVIEWS, test=str(test)).notes
+    (note,) = read(tmp_path, REVIEWS, test=str(test)).overlaps
     assert note.startswith("1 of 2 test texts are also in the training set")
 
 

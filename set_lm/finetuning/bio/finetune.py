@@ -39,12 +39,14 @@ def finetune_bio(config: BioConfig) -> dict[str, dict[str, Any]]:
 def read_bio_problem(config: BioConfig) -> "SpanLabelling":
     origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "local files"
     notes: list[str] = []
-    splits = read_bio(config, notes)
+    overlaps: list[str] = []
+    splits = read_bio(config, notes, overlaps)
     if any(sentence.is_raw for sentences in splits.values() for sentence in sentences):
         annotator = load_set_tokenizer(config.model, need_tag_rows=False).annotator
         splits = {split: with_taggers_words(sentences, annotator) for split, sentences in splits.items()}
     problem = SpanLabelling(splits, config.later_pieces == "same", origin)
     problem.notes += notes
+    problem.overlaps = overlaps
     return problem
 
 
@@ -61,6 +63,7 @@ class SpanLabelling:
         trained = _roles(splits[TRAIN])
         self._tags = tag_set(trained)
         self._roles = _roles([sentence for sentences in splits.values() for sentence in sentences])
+        self.overlaps: list[str] = []
         self.notes = [
             f"The role {role!r} is not in the training set; it counts as missed."
             for role in self._roles

@@ -11,7 +11,8 @@ from set_lm.support.hub import HUB_PREFIX, split_names
 
 from ..config import BioConfig
 from ..labels import spellings
-from ..problem import TEST, TRAIN, VALIDATION, overlap_notes
+from ..leaks import overlaps_between
+from ..problem import TEST, TRAIN, VALIDATION
 from .readers import data_entries, read_hub_split, read_path
 from .spans import Sentence
 
@@ -23,7 +24,7 @@ _SPLIT_NAMES = {
 }
 
 
-def read_bio(config: BioConfig, notes: list[str]) -> dict[str, list[Sentence]]:
+def read_bio(config: BioConfig, notes: list[str], overlaps: list[str]) -> dict[str, list[Sentence]]:
     """Train, validation and test sentences. `notes` learns what was left out, and which splits had to be cut."""
     if config.data.startswith(HUB_PREFIX):
         splits = _read_hub(config.data.removeprefix(HUB_PREFIX), config)
@@ -38,7 +39,7 @@ def read_bio(config: BioConfig, notes: list[str]) -> dict[str, list[Sentence]]:
             f"Every sentence in {config.data} is one word. A table needs a sentence in each row; with a word a line, "
             "save it as tab-separated text, with an empty line between sentences."
         )
-    notes += overlap_notes({split: [one.words for one in sentences] for split, sentences in splits.items()})
+    overlaps += overlaps_between({split: [one.words for one in sentences] for split, sentences in splits.items()})
     for split in (split for split in _SPLIT_NAMES if split not in splits):
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
     splits |= _cut_missing_splits(splits, config.split_seed)

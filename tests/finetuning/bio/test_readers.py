@@ -21,7 +21,7 @@ SENTENCES = [parse_brackets(line, "") for line in LINES]
 
 
 def read(path, **options):
-    return read_bio(BioConfig(model="", out="", data=str(path), **options), [])
+    return read_bio(BioConfig(model="", out="", data=str(path), **options), [], [])
 
 
 def write(folder, files):
