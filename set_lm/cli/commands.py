@@ -1,6 +1,7 @@
 """The commands. Jobs are named and not imported, so that help and usage errors need no heavy library."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
@@ -16,13 +17,23 @@ class Command:
     job: str  # module:function, which takes the config
     show: str | None  # the function of `printing` that takes the config and the job's result
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # fields that are no plain options
-    presets: str | None = None  # the folder under configs/ that --config looks in
-    base_preset: str | None = None  # supplies what --config leaves unset
+    is_run: bool = False  # whether its --out is a run's folder, which the same command resumes
+
+    @property
+    def presets(self) -> str | None:
+        """The folder under configs/ that --config looks in."""
+        return getattr(self.config, "PRESET_FOLDER", None)
+
+    @property
+    def base_preset(self) -> str | None:
+        """Supplies what --config leaves unset."""
+        return getattr(self.config, "BASE_PRESET", None)
 
 
 _TASKS = {"tasks": {"nargs": "*", "metavar": "TASK"}}
 _VARIANTS = {"--variants": {"nargs": "+", "metavar": "VARIANT", "default": []}}
 _COMPARE = ("finetuning.compare:compare", "show_comparison")
+_finetuning = partial(Command, is_run=True)
 
 COMMANDS = {
     "prepare": Command(
@@ -32,18 +43,16 @@ COMMANDS = {
         {"sources": {"nargs": "+", "metavar": "SOURCE"}, "--encoding": {"action": "append", "default": []}},
     ),
     "inspect": Command(InspectConfig, "corpus.inspection:open_corpus", "show_corpus", {"corpus": {"metavar": "DIR"}}),
-    "pretrain": Command(PretrainConfig, "pretraining.pretrain:pretrain", "show_pretraining", {}, "pretrain", "set-6m"),
-    "evaluate blimp": Command(BlimpConfig, "pretraining.blimp:evaluate_blimp", "show_blimp"),
-    "finetune glue": Command(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS, "classify"),
-    "finetune classify": Command(
-        finetuning.ClassifyConfig, "finetuning.classify:finetune_classifier", "show_scores", {}, "classify"
+    "pretrain": Command(PretrainConfig, "pretraining.pretrain:pretrain", "show_pretraining", is_run=True),
+    "evaluate blimp": Command(BlimpConfig, "pretraining.blimp:evaluate_blimp", "show_blimp", is_run=True),
+    "finetune glue": _finetuning(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS),
+    "finetune classify": _finetuning(
+        finetuning.ClassifyConfig, "finetuning.classify:finetune_classifier", "show_scores"
     ),
-    "finetune bio": Command(
-        finetuning.BioConfig, "finetuning.bio.finetune:finetune_bio", "show_scores", {}, "bio", "default"
-    ),
-    "compare glue": Command(finetuning.CompareGlueConfig, *_COMPARE, _TASKS | _VARIANTS, "classify"),
-    "compare classify": Command(finetuning.CompareClassifyConfig, *_COMPARE, _VARIANTS, "classify"),
-    "compare bio": Command(finetuning.CompareBioConfig, *_COMPARE, _VARIANTS, "bio", "default"),
+    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio.finetune:finetune_bio", "show_scores"),
+    "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS | _VARIANTS),
+    "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE, _VARIANTS),
+    "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE, _VARIANTS),
     "predict": Command(
         PredictConfig,
         "prediction.stream:predict",

@@ -65,6 +65,10 @@ def _run(arguments: list[str], is_first_process: bool) -> None:
         module, function = command.job.split(":")
         with progress.explained("Loading libraries", shown=is_first_process):
             job = getattr(import_module(f"set_lm.{module}"), function)
+    if command.is_run:
+        from .requested import Request, with_run_defaults
+
+        config = with_run_defaults(command, config, Request.of(arguments))
     with progress.compiling_explained(shown=is_first_process):
         result = job(config)
     if command.show and is_first_process:

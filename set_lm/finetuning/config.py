@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.training.config import TrainConfig
@@ -25,14 +25,18 @@ class FinetuneSchedule(TrainConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(0, self, "grammar_lr", prefix="train.")
-        rates = self.rates(width=1)
-        if not (0 < self.epochs < math.inf and rates and min(rates) >= 0):
+        if not (0 < self.epochs < math.inf and self.lr != [] and all(rate >= 0 for rate in self.named_rates())):
             raise UserError("--train.epochs must be a number above 0, and --train.lr must hold no negative rate.")
 
-    def rates(self, width: int) -> list[float]:
+    def named_rates(self) -> list[float]:
         if self.lr is None:
-            return [float(f"{3e-5 * (768 / width) ** 1.5:.1g}")]  # BERT's usual rate; narrower models need more
+            return []
         return list(dict.fromkeys(self.lr)) if isinstance(self.lr, list) else [self.lr]
+
+
+def default_rate(width: int) -> float:
+    """BERT's usual rate, and more for a narrower model. The runs of the first release rely on this very rule."""
+    return float(f"{3e-5 * (768 / width) ** 1.5:.1g}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +90,8 @@ class GlueConfig(FinetuneConfig):
         classifier_size: Units of an extra layer before the classifier.
     """
 
+    PRESET_FOLDER: ClassVar = "classify"
+
     tasks: list[str] = field(default_factory=list)
     data: str | None = None
     classifier_size: int | None = None
@@ -110,6 +116,8 @@ class ClassifyConfig(FinetuneConfig):
         dev_share: The share of `data` to score on when there is no dev file.
         classifier_size: Units of an extra layer before the classifier.
     """
+
+    PRESET_FOLDER: ClassVar = "classify"
 
     data: str
     dev: str | None = None
@@ -140,6 +148,9 @@ class BioConfig(FinetuneConfig):
         split_seed: Shuffles the data when a dev or test set has to be cut from it, 15% each.
         later_pieces: The label of a word's later pieces in training: I-X, or the word's own label.
     """
+
+    PRESET_FOLDER: ClassVar = "bio"
+    BASE_PRESET: ClassVar = "default"
 
     data: str
     hub_config: str | None = None

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,10 +19,18 @@ from set_lm.training.loading import load_config, model_fingerprint
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
-from set_lm.training.run_folder import METRICS, claimed, finished_metrics, identity_of, require_claimable, write_results
+from set_lm.training.run_folder import (
+    METRICS,
+    claimed,
+    finished_metrics,
+    identity_of,
+    read_run,
+    require_claimable,
+    write_results,
+)
 from set_lm.training.runtime import Runtime
 
-from .config import FinetuneConfig
+from .config import FinetuneConfig, default_rate
 from .encoding import real_logits
 from .figures import confusion_picture
 from .problem import TRAIN, VALIDATION, Prediction, Problem
@@ -30,6 +38,7 @@ from .task import make_task
 from .variant import starting_model, starting_tokenizer
 
 CELLS = "runs"
+_RATES = "rate_by_width"  # among the defaults that a run records
 # These only say how the data was read, and its fingerprint stands for them.
 _READING_SETTINGS = ("dev", "test", "text_column", "pair_column", "label_column", "encoding", "hub_config", "variants")
 
@@ -38,9 +47,16 @@ def read_predictions(folder: Path, split: str) -> list[Prediction]:
     return list(map(json.loads, (folder / f"predictions-{split}.jsonl").read_bytes().splitlines()))
 
 
-def _grid(config: FinetuneConfig) -> dict[str, list]:
+def _default_rates(configs: Iterable[FinetuneConfig], job_folder: Path) -> dict[str, float]:
+    """By the model's width, the rate for a command that names none. A job keeps those that it started with."""
+    widths = {load_config(config.model).hidden_size for config in configs}
+    recorded = (read_run(job_folder) or {}).get("defaults", {}).get(_RATES, {})
+    return {str(width): recorded.get(str(width), default_rate(width)) for width in widths}
+
+
+def _grid(config: FinetuneConfig, job_folder: Path) -> dict[str, list]:
     """What a folder's runs differ in. A later command may add to both."""
-    rates = config.train.rates(load_config(config.model).hidden_size)
+    rates = config.train.named_rates() or list(_default_rates([config], job_folder).values())
     return {"train.lr": rates, "seeds": list(range(config.seed, config.seed + config.seeds))}
 
 
@@ -57,15 +73,17 @@ def claimed_for_sweeps(
     config: FinetuneConfig, kind: str, sweeps: Mapping[str, tuple[Problem, FinetuneConfig]], runtime: Runtime
 ) -> Iterator[None]:
     """Hold the folder of a job of several sweeps. One that would be refused is refused before anything changes."""
-    out, grid = Path(config.out).expanduser(), runtime.on_main(lambda: _grid(config))
+    out = Path(config.out).expanduser()
+    grid = runtime.on_main(lambda: _grid(config, out))
     identity = {kind: list(sweeps), **grid}
 
     def check() -> None:
         for problem, inner in sweeps.values():
-            require_claimable(Path(inner.out), _identity(problem, inner) | _grid(inner), tuple(grid))
+            require_claimable(Path(inner.out), _identity(problem, inner) | _grid(inner, out), tuple(grid))
 
     runtime.on_main(check)
-    with claimed(out, identity, config, runtime, may_grow=tuple(identity)):
+    rates = runtime.on_main(lambda: _default_rates((inner for _, inner in sweeps.values()), out))
+    with claimed(out, identity, config, runtime, may_grow=tuple(identity), derived_defaults={_RATES: rates}):
         yield
 
 
@@ -74,12 +92,14 @@ def sweep(
 ) -> dict[str, Any]:
     """Leave the best run's model, log and predictions in `config.out`, and return the summary."""
     out = Path(config.out).expanduser()
-    identity, grid = runtime.on_main(lambda: (_identity(problem, config), _grid(config)))
+    job = job_folder or out
+    identity, grid = runtime.on_main(lambda: (_identity(problem, config), _grid(config, job)))
+    rates = runtime.on_main(lambda: _default_rates([config], job))
     config = replace(config, train=replace(config.train, lr=grid["train.lr"]))
     tokenizer = starting_tokenizer(config, problem)
-    cells = _Cells(problem, config, runtime, tokenizer, identity, (job_folder or out) / STOP_FILE)
+    cells = _Cells(problem, config, runtime, tokenizer, identity, job / STOP_FILE)
 
-    with claimed(out, identity | grid, config, runtime, may_grow=tuple(grid)):
+    with claimed(out, identity | grid, config, runtime, may_grow=tuple(grid), derived_defaults={_RATES: rates}):
         if summary := runtime.on_main(lambda: finished_metrics(out)):
             return summary
         for note in problem.notes:

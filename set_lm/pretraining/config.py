@@ -1,7 +1,7 @@
 """Settings of `set-lm pretrain` and `set-lm evaluate`. The preset `set-6m` overrides the defaults here."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.training.config import Precision, TrainConfig
@@ -93,6 +93,9 @@ class PretrainConfig:
         seed: Decides the starting weights, the batches, the masks and dropout.
         dry_run: Time a few steps and print what the run would take. Writes nothing.
     """
+
+    PRESET_FOLDER: ClassVar = "pretrain"
+    BASE_PRESET: ClassVar = "set-6m"
 
     data: str
     out: str

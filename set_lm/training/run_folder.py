@@ -16,9 +16,13 @@ from set_lm.support.models import FINAL
 from .checkpoints import write_model
 from .config import EXECUTION_SETTINGS
 from .runtime import Runtime
+from .settings import VALUES_BEFORE_ADDED, current_defaults, dotted
 
 FORMAT_VERSION = 1
 IDENTITY, CONFIG, METRICS = "run.json", "config.yaml", "metrics.json"
+# The part of an identity that holds the fingerprints of a model's files. Two identities are compared on it only if both
+# have it: the first release recorded none, and a run can resume without the model that gave it its embeddings.
+MODEL_FILES = "model_files"
 
 
 def plain(config: Any) -> dict[str, Any]:
@@ -33,45 +37,71 @@ def identity_of(config: Any, **contents: Any) -> dict[str, Any]:
     return settings | contents
 
 
+def read_run(folder: Path) -> dict[str, Any] | None:
+    """The record in `run.json`, or None for a folder that holds no run. That of the first release has no defaults."""
+    if not (folder / IDENTITY).exists():
+        return None
+    if (version := read_record(folder / IDENTITY, "format_version")["format_version"]) > FORMAT_VERSION:
+        raise UserError(f"{folder} has run format {version}; upgrade set-lm to read it.")
+    return read_record(folder / IDENTITY, "identity")
+
+
 def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[str, ...] = ()) -> None:
     """Refuse a folder that is another's, and change nothing. Lists in `may_grow` may have gained members."""
-    if not (folder / IDENTITY).exists():
+    if (record := read_run(folder)) is None:
         if visible_entries(folder):
             raise UserError(f"{folder} holds other files. Choose a new or empty folder for --out.")
         return
-    record = read_record(folder / IDENTITY, "format_version")
-    if record["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{folder} has run format {record['format_version']}; upgrade set-lm to read it.")
-    before = record["identity"]
-    if before.keys() != identity.keys():
+    before, now = (dotted(one | {MODEL_FILES: {}}) for one in (record["identity"], identity))
+    before = {name: value for name, value in VALUES_BEFORE_ADDED.items() if name in now} | before
+    if before.keys() != now.keys():
         raise UserError(
             f"{folder} holds another kind of run: of another command, or of one GLUE task and not several, or the "
             "reverse. Choose another --out."
         )
     is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
-    grown = {key: identity[key] for key in may_grow if is_open or {*before[key]} <= {*identity[key]}}
-    if change := first_difference(before | grown, identity):
+    grown = {key: now[key] for key in may_grow if is_open or {*before[key]} <= {*now[key]}}
+    if change := first_difference(before | grown, now):
         raise UserError(f"{folder} holds another run: {change}. Choose another --out, or put that setting back.")
+    files_before, files_now = record["identity"].get(MODEL_FILES), identity.get(MODEL_FILES)
+    if files_before and files_now and files_before != files_now:
+        changed = sorted({name for name, _ in files_before.items() ^ files_now.items()})
+        raise UserError(
+            f"{folder} holds another run: the model that it started from has changed since, in its "
+            f"{' and '.join(changed)}. Choose another --out, or put the earlier model back."
+        )
 
 
-def _claim(folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[str, ...]) -> None:
+def _claim(
+    folder: Path, identity: dict[str, Any], config: Any, may_grow: tuple[str, ...], derived_defaults: dict[str, Any]
+) -> None:
     require_claimable(folder, identity, may_grow)
-    record = {"format_version": FORMAT_VERSION, "identity": identity}
-    if not (folder / IDENTITY).exists() or read_record(folder / IDENTITY) != record:
+    if (record := read_run(folder)) is None:
+        defaults = current_defaults(type(config)) | derived_defaults
+        write_json(folder / IDENTITY, {"format_version": FORMAT_VERSION, "identity": identity, "defaults": defaults})
+    elif any(record["identity"][key] != identity[key] for key in may_grow):
         remove(folder / METRICS)
-        write_json(folder / IDENTITY, record)
+        write_json(folder / IDENTITY, record | {"identity": identity})
     if not (folder / METRICS).exists():
         write_bytes(folder / CONFIG, yaml.safe_dump(plain(config), sort_keys=False).encode())
 
 
 @contextmanager
 def claimed(
-    folder: Path, identity: dict[str, Any], config: Any, runtime: Runtime, may_grow: tuple[str, ...] = ()
+    folder: Path,
+    identity: dict[str, Any],
+    config: Any,
+    runtime: Runtime,
+    may_grow: tuple[str, ...] = (),
+    derived_defaults: dict[str, Any] | None = None,
 ) -> Iterator[None]:
-    """Hold `folder` for this run, unless `require_claimable` refuses it."""
+    """Hold `folder` for this run, unless `require_claimable` refuses it.
+
+    A new run records the defaults of this release, along with `derived_defaults`, which the job has worked out.
+    """
     with ExitStack() as stack:
         runtime.on_main(lambda: stack.enter_context(locked(folder)))
-        runtime.on_main(lambda: _claim(folder, identity, config, may_grow))
+        runtime.on_main(lambda: _claim(folder, identity, config, may_grow, derived_defaults or {}))
         yield
 
 
