@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from set_lm.support.errors import UserError
-from set_lm.support.files import atomic
+from set_lm.support.files import atomic, make_folder
 from set_lm.support.models import load_set_tokenizer, save_tokenizer
 
 if __name__ == "__main__":
@@ -13,6 +13,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="a new folder")
     arguments = parser.parse_args()
     try:
+        make_folder(arguments.out.parent)
         with atomic(arguments.out) as folder:
             save_tokenizer(load_set_tokenizer(arguments.bert), folder)
     except UserError as error:

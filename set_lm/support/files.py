@@ -1,10 +1,13 @@
 """Writes that survive a kill or a full disk, checksums, and the lock on an output folder."""
 
+import fcntl
+import glob
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -16,6 +19,8 @@ from .errors import UserError
 
 PARTIAL = ".partial"
 LOCK = ".lock"
+_IN_USE = ".partial-lock"
+_RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")  # tokenizers and safetensors raise no OSError for a full disk
 _LOCK_PATIENCE_S = 3  # a job that was just killed may take a moment to let go
 
 
@@ -35,20 +40,53 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
+def _marked_as_in_use(partial: Path) -> Iterator[Path]:
+    """Hold a lock beside `partial`, which the system releases if this process is killed. Both are removed after."""
+    marker = partial.with_suffix(_IN_USE)
+    with marker.open("wb") as file:
+        try:
+            with suppress(OSError):  # on a file system without locks, nobody can take this one either
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield partial
+        finally:
+            remove(partial)
+            remove(marker)
+
+
+def remove_abandoned(folder: Path, name: str | None = None) -> None:
+    """Remove what killed jobs left half-written in `folder`, or only their attempts at `name`."""
+    stem = ".*" if name is None else f".{glob.escape(name)}.{'[0-9a-f]' * 8}"
+    for leftover in folder.glob(f"{stem}.*"):
+        if leftover.suffix in (PARTIAL, _IN_USE):
+            marker = leftover.with_suffix(_IN_USE)
+            with suppress(OSError), marker.open("ab") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails while the writer lives
+                remove(leftover.with_suffix(PARTIAL))
+                remove(marker)
+
+
+def _system_failure(error: Exception) -> str | None:
+    """What the operating system refused, if that is what `error` reports."""
+    if number := _RUST_OS_ERROR.search(str(error)):
+        return os.strerror(int(number[1]))
+    return (error.strerror or str(error)) if isinstance(error, OSError) else None
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path for a file or a new folder, which gets the name `path` only when it is whole on disk."""
-    partial = path.with_name(f".{path.name}.{token_hex(4)}{PARTIAL}")
     try:
-        yield partial
-        for written in (*partial.rglob("*"), partial):
-            _flush_to_disk(written)
-        partial.replace(path)
-        _flush_to_disk(path.parent)
-    except OSError as error:
-        cause = error.strerror or error
+        remove_abandoned(path.parent, path.name)
+        with _marked_as_in_use(path.with_name(f".{path.name}.{token_hex(4)}{PARTIAL}")) as partial:
+            yield partial
+            for written in (*partial.rglob("*"), partial):
+                _flush_to_disk(written)
+            partial.replace(path)
+            _flush_to_disk(path.parent)
+    except Exception as error:
+        if isinstance(error, UserError) or not (cause := _system_failure(error)):
+            raise
         raise UserError(f"Could not write {path}: {cause}. Fix that and run the same command.") from error
-    finally:
-        remove(partial)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -113,8 +151,7 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
     except Timeout:
         raise UserError(f"Another job is writing to {folder}. Wait for it, or choose another --out.") from None
     try:
-        for leftover in folder.glob(f".*{PARTIAL}"):
-            remove(leftover)
+        remove_abandoned(folder)
         yield
     finally:
         lock.release()
