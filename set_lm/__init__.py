@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from wrapt import register_post_import_hook
+
 from .registration import register_models, register_when_needed
 
 _HOMES = {
@@ -17,6 +19,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 register_when_needed()
+register_post_import_hook(lambda _: import_module(f"{__name__}.text.numba_cache"), "numba")
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from set_lm.support.errors import UserError
 from set_lm.support.files import atomic, checksum, make_folder, read_record, write_bytes, write_json
 from set_lm.support.models import load_set_tokenizer, load_tokenizer, model_folder, save_tokenizer
 from set_lm.support.progress import say
+from set_lm.text import numba_cache
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpoints import write_weights
 from set_lm.training.loading import load_config, load_trained, model_fingerprint, task_of
@@ -23,6 +24,7 @@ from .upload import prepare_repository, upload
 
 FORMAT_VERSION = 1
 RECORD = "export.json"
+_NUMBA_IMPORT = b"\nfrom numba import "
 
 
 def export(config: ExportConfig) -> str | None:
@@ -77,8 +79,10 @@ def _is_written(out: Path, identity: dict[str, Any]) -> bool:
 
 
 def _copy_code(package: Any, folder: Path) -> None:
-    for source in Path(package.__file__).parent.glob("[!_]*.py"):
-        shutil.copyfile(source, folder / source.name)
+    """Remote code runs without `set_lm/__init__.py`, so each file with kernels has to import `numba_cache` itself."""
+    for source in (*Path(package.__file__).parent.glob("[!_]*.py"), Path(numba_cache.__file__)):
+        code = source.read_bytes().replace(_NUMBA_IMPORT, b"\nfrom .numba_cache import CACHE_DIR" + _NUMBA_IMPORT, 1)
+        (folder / source.name).write_bytes(code)
 
 
 def _write_weights(folder: Path, model: Any) -> None:

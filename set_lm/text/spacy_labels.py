@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module, metadata
 from pathlib import Path
@@ -45,12 +45,16 @@ class SpacyLabeller:
         if self.cache_folder is None:
             return self._parse(sentences)
         path = self.cache_folder / hashlib.sha256(json.dumps([self._requirement, sentences]).encode()).hexdigest()
-        if not path.exists() or path.stat().st_size != 2 * sum(map(len, sentences)):
+        # The cache only saves time, so a folder that is read-only or full stops nothing.
+        with suppress(OSError):
+            cached = np.fromfile(path, np.uint8)
+            if len(cached) == 2 * sum(map(len, sentences)):  # a file that was cut short is written again
+                return cached.reshape(-1, 2)
+        labels = self._parse(sentences)
+        with suppress(OSError):
             self.cache_folder.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(self._parse(sentences).tobytes())
-            partial.replace(path)
-        return np.fromfile(path, np.uint8).reshape(-1, 2)
+            path.write_bytes(labels.tobytes())
+        return labels
 
     def _parse(self, sentences: list[list[str]]) -> np.ndarray:
         make_doc, vocabulary = import_module("spacy.tokens").Doc, self._pipeline.vocab

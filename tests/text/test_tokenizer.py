@@ -142,3 +142,12 @@ def test_spacys_labels_are_for_our_words_cached_and_recorded(bert, tmp_path, mon
     assert dict(tokenizer("The dog watched a bird.")) == dict(output)
     with pytest.raises(ValueError, match=r"en_core_web_sm==0\.1"):
         SetTokenizer.from_pretrained(tmp_path, spacy_model="en_core_web_sm==0.1")("A dog.")
+
+
+def test_spacy_works_without_a_writable_cache(bert, tmp_path):
+    pytest.importorskip("spacy")
+    tokenizer = SetTokenizer.from_bert(bert, tagger="spacy")
+    expected = tokenizer("The dog watched a bird.")["grammar_ids"]
+    (tmp_path / "home").touch()
+    tokenizer.spacy.cache_folder = tmp_path / "home" / "labels"
+    assert tokenizer("The dog watched a bird.")["grammar_ids"] == expected
