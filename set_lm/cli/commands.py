@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
@@ -11,6 +12,12 @@ from set_lm.prediction.config import PredictConfig
 from set_lm.pretraining.config import BlimpConfig, PretrainConfig
 
 
+def function_named(name: str) -> Any:
+    """Import a function of ours, given as module:function."""
+    module, function = name.split(":")
+    return getattr(import_module(f"set_lm.{module}"), function)
+
+
 @dataclass(frozen=True)
 class Command:
     config: type
@@ -18,6 +25,7 @@ class Command:
     show: str | None  # the function of `printing` that takes the config and the job's result
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # fields that are no plain options
     is_run: bool = False  # whether its --out is a run's folder, which the same command resumes
+    unused_options: str | None = None  # module:function, which names the options that have nothing to act on
 
     @property
     def presets(self) -> str | None:
@@ -33,7 +41,7 @@ class Command:
 _TASKS = {"tasks": {"nargs": "*", "metavar": "TASK"}}
 _VARIANTS = {"--variants": {"nargs": "+", "metavar": "VARIANT", "default": []}}
 _COMPARE = ("finetuning.compare:compare", "show_comparison")
-_finetuning = partial(Command, is_run=True)
+_finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 
 COMMANDS = {
     "prepare": Command(
@@ -43,7 +51,13 @@ COMMANDS = {
         {"sources": {"nargs": "+", "metavar": "SOURCE"}, "--encoding": {"action": "append", "default": []}},
     ),
     "inspect": Command(InspectConfig, "corpus.inspection:open_corpus", "show_corpus", {"corpus": {"metavar": "DIR"}}),
-    "pretrain": Command(PretrainConfig, "pretraining.pretrain:pretrain", "show_pretraining", is_run=True),
+    "pretrain": Command(
+        PretrainConfig,
+        "pretraining.pretrain:pretrain",
+        "show_pretraining",
+        is_run=True,
+        unused_options="pretraining.unused_options:unused_options",
+    ),
     "evaluate blimp": Command(BlimpConfig, "pretraining.blimp:evaluate_blimp", "show_blimp", is_run=True),
     "finetune glue": _finetuning(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS),
     "finetune classify": _finetuning(

@@ -7,7 +7,6 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any, NoReturn
 
 from set_lm.support.errors import Stopped, UserError
@@ -57,22 +56,22 @@ def _no_lost_interrupts() -> Iterator[None]:
 
 def _run(arguments: list[str], is_first_process: bool) -> None:
     with _starting_up():
+        from .commands import function_named
         from .parsing import parse
 
         command, config = parse(arguments)
         from set_lm.support import progress
 
-        module, function = command.job.split(":")
         with progress.explained("Loading libraries", shown=is_first_process):
-            job = getattr(import_module(f"set_lm.{module}"), function)
+            job = function_named(command.job)
     if command.is_run:
-        from .requested import Request, with_run_defaults
+        from .requested import run_config
 
-        config = with_run_defaults(command, config, Request.of(arguments))
+        config = run_config(command, config, arguments)
     with progress.compiling_explained(shown=is_first_process):
         result = job(config)
     if command.show and is_first_process:
-        getattr(import_module("set_lm.cli.printing"), command.show)(config, result)
+        function_named(f"cli.printing:{command.show}")(config, result)
 
 
 def main(arguments: list[str] | None = None) -> int:

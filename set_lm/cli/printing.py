@@ -119,9 +119,10 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
                 score = points(summary[split][metric]) + spread
                 rows.append((name, split, metric, score, points(baseline), f"{summary['lr']:g}"))
     _table(["task", "split", "metric", "score", "majority baseline", "lr"], rows, text_columns=3)
-    for name, summary in results.items():
-        for remark in (*summary["notes"], *summary["warnings"]):
-            _line(f"{name}: {remark}")
+    for kind in ("overlaps", "warnings", "notes"):  # what bears most on the scores stands next to them
+        for name, summary in results.items():
+            for remark in summary[kind]:
+                _line(f"{name}: {remark}")
     seeds = f", as the mean and standard deviation of {config.seeds} seeds" if config.seeds > 1 else ""
     _line(f"Scores are in percent{seeds}. The results are in {config.out}.")
 
@@ -139,12 +140,17 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
         ["variant", "lr", f"{comparison['split']} {comparison['metric']}", "difference", "95% interval", "verdict"],
         rows,
     )
+    for remark in (*comparison["overlaps"], *comparison["notes"]):
+        _line(remark)
     for name, variant in comparison["variants"].items():
         for warning in variant["warnings"]:
             _line(f"{name}: {warning}")
     for line in comparison["conclusion"]:
         _line(line)
     _line(f"The report is {Path(config.out) / 'report.html'}.")
+    for name, shown in comparison["names_in_report"].items():
+        if shown != name:
+            _line(f"It holds no path, and calls {name} {shown}.")
 
 
 def show_export(config: Any, commit: str | None) -> None:

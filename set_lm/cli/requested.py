@@ -1,6 +1,6 @@
 """Which settings the user named, and what the others are: for a run that exists, the defaults that it started with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import yaml
 
 from set_lm.support.presets import presets
-from set_lm.training.run_folder import read_run
-from set_lm.training.settings import VALUES_BEFORE_ADDED, current_defaults, read_settings
+from set_lm.training.run_folder import plain, read_run
+from set_lm.training.settings import VALUES_BEFORE_ADDED, current_defaults, dotted, read_settings
 
-from .commands import COMMANDS, Command
+from .commands import COMMANDS, Command, function_named
+from .parsing import UsageError
 
 
 def first_release_defaults(command: Command) -> dict[str, Any]:
@@ -21,29 +22,38 @@ def first_release_defaults(command: Command) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Request:
+class _Request:
     options: set[str]  # the dotted names on the command line
-    config: str | None  # what --config names: a preset or a file
-
-    @classmethod
-    def of(cls, arguments: list[str]) -> "Request":
-        """From arguments that the parser has accepted."""
-        values = {}
-        for argument, following in pairwise([*arguments, ""]):
-            if argument.startswith("--"):
-                name, equals, value = argument[2:].partition("=")
-                values[name.replace("-", "_").removesuffix("+")] = value if equals else following
-        config = values.pop("config", None)
-        return cls(set(values), config)
+    file: str | None = None  # what --config names
+    in_file: set[str] = field(default_factory=set)  # the dotted names in that file
+    preset: str | None = None  # the preset that this file is, whether it was given by its name or by its path
 
 
-def _config_file(command: Command, request: Request) -> tuple[str | None, set[str]]:
-    """The name of the preset that --config gives, by name or by path, and the names of the settings in that file."""
-    if request.config is None or command.presets is None:
-        return None, set()
+def _request(command: Command, arguments: list[str]) -> _Request:
+    """From arguments that the parser has accepted."""
+    values = {}
+    for argument, following in pairwise([*arguments, ""]):
+        if argument.startswith("--"):
+            name, equals, value = argument[2:].partition("=")
+            values[name.replace("-", "_").removesuffix("+")] = value if equals else following
+    if (given := values.pop("config", None)) is None or command.presets is None:
+        return _Request(set(values))
     known = presets(command.presets)
-    file = known.get(request.config, Path(request.config).expanduser())
-    return next((name for name in known if known[name].samefile(file)), None), set(read_settings(file))
+    file = known.get(given, Path(given).expanduser())
+    preset = next((name for name in known if known[name].samefile(file)), None)
+    return _Request(set(values), given, set(read_settings(file)), preset)
+
+
+def run_config(command: Command, config: Any, arguments: list[str]) -> Any:
+    """The parsed `config` as the run in its --out needs it, once no option is found to be without effect."""
+    request = _request(command, arguments)
+    record = read_run(Path(config.out).expanduser()) if config.out else None
+    if record is not None:
+        config = _with_defaults(command, config, request, record.get("defaults") or first_release_defaults(command))
+    # The first release let such options pass, and its runs resume only with the settings that they were given.
+    if record is None or "defaults" in record:
+        _refuse_unused_options(command, config, request)
+    return config
 
 
 def _is_among(name: str, named: set[str]) -> bool:
@@ -60,20 +70,28 @@ def _with_settings(config: Any, values: dict[str, Any]) -> Any:
     return replace(config, **changes)
 
 
-def with_run_defaults(command: Command, config: Any, request: Request) -> Any:
-    """Read the command as the release did that started the run in `config.out`, if there is such a run.
+def _with_defaults(command: Command, config: Any, request: _Request, defaults: dict[str, Any]) -> Any:
+    """Read the command as the release did that had these defaults.
 
     The run's own values are not copied in. A command that drops an option asks for something else, and is refused.
     """
-    record = read_run(Path(config.out).expanduser()) if config.out else None
-    if record is None:
-        return config
-    then = record.get("defaults") or first_release_defaults(command)
-    preset, in_file = _config_file(command, request)
     named = request.options | {name.removeprefix("--") for name in command.arguments}
-    named |= set() if preset in then["presets"] else in_file
-    values = VALUES_BEFORE_ADDED | then["settings"] | then["presets"].get(preset, {})
-    optional = current_defaults(command.config)["settings"].keys() - {"out"}
-    return _with_settings(
-        config, {name: values[name] for name in optional & values.keys() if not _is_among(name, named)}
-    )
+    named |= set() if request.preset in defaults["presets"] else request.in_file
+    values = VALUES_BEFORE_ADDED | defaults["settings"] | defaults["presets"].get(request.preset, {})
+    unnamed = {name for name in current_defaults(command.config)["settings"] if not _is_among(name, named)}
+    return _with_settings(config, {name: values[name] for name in unnamed & values.keys() - {"out"}})
+
+
+def _refuse_unused_options(command: Command, config: Any, request: _Request) -> None:
+    """A preset serves many commands, and a run's config.yaml lists every setting. Neither counts as asking for one."""
+    if command.unused_options is None:
+        return
+    every_setting = first_release_defaults(command)["settings"].keys() - {"variants"}
+    is_users_file = request.preset is None and not request.in_file >= every_setting
+    values, defaults = dotted(plain(config)), current_defaults(command.config)["settings"]
+    left_unset = {name for name, default in defaults.items() if default is None and values[name] is None}
+    named = (request.options | (request.in_file if is_users_file else set())) - left_unset
+    for name, reason in function_named(command.unused_options)(config, named):
+        if name in named:
+            subject = f"--{name}" if name in request.options else f"{name} in {request.file}"
+            raise UsageError(f"{subject} does not apply here: {reason}. Leave it out.")

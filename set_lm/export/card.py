@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
 from set_lm.support.files import read_record
 from set_lm.support.models import FINAL
@@ -37,19 +38,25 @@ model = AutoModelForTokenClassification.from_pretrained({name}, trust_remote_cod
 print([model.config.id2label[label] for label in model(**inputs).logits[0].argmax(-1).tolist()])"""
 
 
-def measured_scores(folder: Path) -> list[tuple[str, str, float, float | None]]:
-    """(split, metric, score, majority baseline) of the model in `folder`, if it is a run's final one."""
+class Scores(NamedTuple):
+    rows: list[tuple[str, str, float, float | None]]  # split, metric, score and majority baseline
+    overlaps: list[str]
+
+
+def measured_scores(folder: Path) -> Scores:
+    """Those of the model in `folder`, if it is a run's final one."""
     if folder.name != FINAL or not (folder.parent / METRICS).exists():
-        return []
+        return Scores([], [])
     metrics = read_record(folder.parent / METRICS)
     own = next((run for run in metrics.get("runs", ()) if run["folder"] == metrics["best_run"]), metrics)
     baselines = metrics.get("majority_baseline", {})
-    return [
+    rows = [
         (split, metric, score, baselines.get(split, {}).get(metric))
         for split in own
         if split.startswith(("validation", "test"))
         for metric, score in own[split].items()
     ]
+    return Scores(rows, stored_overlaps(metrics))
 
 
 def _usage(config: SetConfig, task: str, form: str, name: str) -> str:
@@ -82,7 +89,7 @@ def _limits(config: SetConfig, tokenizer: Any, form: str) -> list[str]:
     return [*limits, "It carries the biases of its training data, whose terms may also apply to it."]
 
 
-def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: str, scores: list) -> str:
+def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: str, scores: Scores) -> str:
     task, history = _PIPELINES.get(kind, "fill-mask"), config.history or []
     metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": task}
     metadata["tags"] = ["set-lm", *["onnx"] * (form == "onnx")]
@@ -94,7 +101,9 @@ def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: st
     grammar = " and ".join(
         words for key, words in {"pos": "part-of-speech tags", "dep": "dependency labels"}.items() if key in kinds
     )
-    rows = [f"| {s} | {m} | {score:.4f} | {'' if base is None else f'{base:.4f}'} |" for s, m, score, base in scores]
+    rows = [
+        f"| {s} | {m} | {score:.4f} | {'' if base is None else f'{base:.4f}'} |" for s, m, score, base in scores.rows
+    ]
     table = "\n".join(["| split | metric | score | majority baseline |", "|---|---|---|---|", *rows])
     sections = [
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
@@ -104,6 +113,7 @@ def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: st
         f"## Use\n\nIt needs {', '.join(packages)}, and neither set-lm nor NLTK's data.",
         f"```python\n{_usage(config, task, form, name)}\n```",
         "## Scores\n\n" + (table if rows else "None were measured for this checkpoint."),
+        *(f"**{overlap}**" for overlap in scores.overlaps),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
         "## Limits\n\n" + "\n".join(f"- {limit}" for limit in _limits(config, tokenizer, form)),
     ]

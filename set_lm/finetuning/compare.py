@@ -10,10 +10,12 @@ import numpy as np
 
 from set_lm.support.errors import UserError
 from set_lm.support.files import digest_of, write_bytes, write_json
+from set_lm.training.provenance import is_local
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .bio.finetune import read_bio_problem
+from .classification import Classification
 from .classify import read_labelled
 from .config import CompareBioConfig, CompareClassifyConfig, CompareGlueConfig
 from .glue_data import read_glue
@@ -31,13 +33,8 @@ CompareConfig = CompareGlueConfig | CompareClassifyConfig | CompareBioConfig
 
 
 def compare(config: CompareConfig) -> dict[str, Any]:
-    if config.grammar is not None:
-        raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
-    runtime, out = Runtime(config.train), Path(config.out).expanduser()
+    runtime, out, configs = Runtime(config.train), Path(config.out).expanduser(), variant_configs(config)
     problem = runtime.on_main(lambda: _read_problem(config))
-    configs = {
-        name: _variant(config, name, out) for name in dict.fromkeys([BASELINE, *(config.variants or ZHANG_VARIANTS)])
-    }
     # A variant that cannot run is reported before any trains.
     runtime.on_main(lambda: [bool(starting_tokenizer(variant, problem)) for variant in configs.values()])
     with claimed_for_sweeps(config, "variants", {name: (problem, one) for name, one in configs.items()}, runtime):
@@ -54,6 +51,13 @@ def _read_problem(config: CompareConfig) -> Problem:
     if len(config.tasks) != 1:
         raise UserError("Name exactly one GLUE task to compare on.")
     return read_glue(task_names(config.tasks)[0], config.data, config.classifier_size)
+
+
+def variant_configs(config: CompareConfig) -> dict[str, CompareConfig]:
+    if config.grammar is not None:
+        raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
+    out = Path(config.out).expanduser()
+    return {name: _variant(config, name, out) for name in [BASELINE, *(config.variants or ZHANG_VARIANTS)]}
 
 
 def _variant(config: CompareConfig, name: str, out: Path) -> CompareConfig:
@@ -108,8 +112,25 @@ def _examples(problem: Problem, baseline: list[Prediction], variant: list[Predic
     return {"won": len(won), "lost": lost, "examples": won[:_EXAMPLES_SHOWN]}
 
 
+def _closer_examples(problem: Problem, baseline: list[Prediction], variant: list[Prediction]) -> dict[str, Any]:
+    """As `_examples`, for a regression: an answer wins by being closer to the right value. The clearest come first."""
+    errors = [np.array([abs(one["score"] - one["gold"]) for one in answers]) for answers in (baseline, variant)]
+    gains = errors[0] - errors[1]
+    clearest = [i for i in np.argsort(-gains, kind="stable")[:_EXAMPLES_SHOWN] if gains[i] > 0]
+    examples = [(*problem.describe(baseline[i]), problem.describe(variant[i])[2]) for i in clearest]
+    return {"won": int((gains > 0).sum()), "lost": int((gains < 0).sum()), "examples": examples}
+
+
+def _names_in_report(names: list[str]) -> dict[str, str]:
+    """The report is made to be passed on, so a model that was given by its path goes by a number there."""
+    local = [name for name in names if name not in (BASELINE, "none", *ZHANG_VARIANTS) and is_local(name)]
+    return {name: f"local model {local.index(name) + 1}" if name in local else name for name in names}
+
+
 def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Path], out: Path) -> dict[str, Any]:
     split, metric = TEST if TEST in problem.scored_splits else VALIDATION, problem.metric
+    is_regression = isinstance(problem, Classification) and not problem.classes
+    wins_and_losses = _closer_examples if is_regression else _examples
     variants: dict[str, dict[str, Any]] = {}
     for name, summary in summaries.items():
         runs = [run for run in summary["runs"] if run["lr"] == summary["lr"]]
@@ -125,7 +146,7 @@ def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Pa
         variants[name] |= {"difference": (scores - base_scores).mean(), "interval": interval}
         variants[name] |= {
             "verdict": verdict(interval, len(runs)),
-            **_examples(problem, base_predictions, predictions[0]),
+            **wins_and_losses(problem, base_predictions, predictions[0]),
         }
     comparison = {
         "metric": metric,
@@ -133,10 +154,18 @@ def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Pa
         "examples": len(base_predictions),
         "seeds": len(base_scores),
         "majority_baseline": summaries[BASELINE]["majority_baseline"][split][metric],
+        "is_regression": is_regression,
+        "overlaps": problem.overlaps,
+        "notes": summaries[BASELINE]["notes"],
         "conclusion": _conclusion(variants, len(base_scores), split),
         "variants": variants,
+        "names_in_report": _names_in_report(list(variants)),
     }
-    write_bytes(out / REPORT, render_report(comparison).encode("utf-8", "replace"))
+    renamed = {shown: variants[name] for name, shown in comparison["names_in_report"].items()}
+    page = render_report(
+        comparison | {"variants": renamed, "conclusion": _conclusion(renamed, len(base_scores), split)}
+    )
+    write_bytes(out / REPORT, page.encode("utf-8", "replace"))
     write_json(out / METRICS, comparison)
     return comparison
 

@@ -39,6 +39,7 @@ The majority baseline scores {{ majority_baseline | points }}.</p>
 <td>{{ variant.verdict }}{% else %}<td><td><td>{% endif %}
 {% endfor %}
 </table>
+{% for overlap in overlaps %}<p><strong>{{ overlap }}</strong></p>{% endfor %}
 <img alt="Scores and differences of the variants" src="{{ picture(variants, metric) | png }}">
 <h2>Each variant, with the first seed</h2>
 {% for name, variant in variants.items() %}
@@ -47,8 +48,14 @@ The majority baseline scores {{ majority_baseline | points }}.</p>
 {% if variant.confusion %}
 <img alt="Confusion matrix" src="{{ confusion_picture(**variant.confusion) | png }}">{% endif %}
 {% if variant.interval %}
+{% if is_regression %}
+<p>Closer to the right value than the baseline: {{ variant.won }} examples. Further from it: {{ variant.lost }}.</p>
+{% else %}
 <p>Right where the baseline is wrong: {{ variant.won }} examples. Wrong where it is right: {{ variant.lost }}.</p>
-{% if variant.examples %}<table><tr><th>text<th>right answer, given by this variant<th>the baseline's answer
+{% endif %}
+{% if variant.examples %}<table><tr><th>text
+{% if is_regression %}<th>right value<th>the baseline's answer<th>this variant's answer
+{% else %}<th>right answer, given by this variant<th>the baseline's answer{% endif %}
 {% for example in variant.examples %}<tr>{% for cell in example %}<td>{{ cell }}{% endfor %}{% endfor %}
 </table>{% endif %}
 {% endif %}

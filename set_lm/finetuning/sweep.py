@@ -1,9 +1,8 @@
 """Fine-tuning for each learning rate and seed, and the summary of all of them. Finished cells are not run again."""
 
 import json
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.support.files import atomic, remove, write_bytes, write_json
+from set_lm.support.files import write_bytes, write_json
 from set_lm.support.models import FINAL
 from set_lm.training.batches import Examples, Plan
-from set_lm.training.checkpoints import CHECKPOINTS
-from set_lm.training.loading import load_config, model_fingerprint
+from set_lm.training.checkpoints import CHECKPOINTS, remove_checkpoints, saved_steps
+from set_lm.training.final_model import install_model
+from set_lm.training.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import (
     METRICS,
+    MODEL_FILES,
     claimed,
     finished_metrics,
     identity_of,
@@ -33,6 +34,7 @@ from set_lm.training.runtime import Runtime
 from .config import FinetuneConfig, default_rate
 from .encoding import real_logits
 from .figures import confusion_picture
+from .overlaps import with_overlaps
 from .problem import TRAIN, VALIDATION, Prediction, Problem
 from .task import make_task
 from .variant import starting_model, starting_tokenizer
@@ -63,7 +65,7 @@ def _grid(config: FinetuneConfig, job_folder: Path) -> dict[str, list]:
 def _identity(problem: Problem, config: FinetuneConfig) -> dict[str, Any]:
     """What a folder's runs share."""
     model, data = f"the weights {model_fingerprint(config.model)}", f"the examples {problem.fingerprint}"
-    identity = identity_of(config, model=model, data=data)
+    identity = identity_of(config, model=model, data=data) | {MODEL_FILES: file_fingerprints(config.model)}
     del identity["train"]["lr"]
     return {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
 
@@ -100,12 +102,22 @@ def sweep(
     cells = _Cells(problem, config, runtime, tokenizer, identity, job / STOP_FILE)
 
     with claimed(out, identity | grid, config, runtime, may_grow=tuple(grid), derived_defaults={_RATES: rates}):
-        if summary := runtime.on_main(lambda: finished_metrics(out)):
+        if summary := runtime.on_main(lambda: _finished_metrics(out, problem)):
             return summary
-        for note in problem.notes:
+        for note in (*problem.notes, *problem.overlaps):
             runtime.say(note)
         runs = [cells.run(out, label, lr, seed) for lr in grid["train.lr"] for seed in grid["seeds"]]
         return runtime.on_main(lambda: _summarize(problem, runs, out))
+
+
+def _finished_metrics(folder: Path, problem: Problem) -> dict[str, Any] | None:
+    """Those of a finished run. If they do not name the overlaps between its splits yet, the file gets them too."""
+    if (stored := finished_metrics(folder)) is None:
+        return None
+    metrics = with_overlaps(stored, problem.overlaps)
+    if stored.get("overlaps", []) != problem.overlaps:
+        write_json(folder / METRICS, metrics)
+    return metrics
 
 
 @dataclass
@@ -128,7 +140,7 @@ class _Cells:
         runtime, name = self.runtime, f"{CELLS}/lr-{lr:g}-seed-{seed}"
         config = replace(self.config, out=str(out / name), seed=seed, seeds=1, train=replace(self.config.train, lr=lr))
         with claimed(out / name, self.identity | {"lr": lr, "seed": seed}, config, runtime):
-            metrics = runtime.on_main(lambda: finished_metrics(out / name))
+            metrics = runtime.on_main(lambda: _finished_metrics(out / name, self.problem))
             metrics = metrics or self._train(config, f"{label}, lr {lr:g}, seed {seed}", lr)
         return {"folder": name, "lr": lr, "seed": seed, **metrics}
 
@@ -153,7 +165,7 @@ class _Cells:
         predictions = {split: self._predict(model, split) for split in splits if split != TRAIN}
         metrics: dict[str, Any] = {split: problem.scores(split, predictions[split]) for split in problem.scored_splits}
         metrics["details"] = {split: problem.details(split, predictions[split]) for split in problem.scored_splits}
-        metrics["notes"] = [*problem.notes, *notes]
+        metrics |= {"overlaps": problem.overlaps, "notes": [*problem.notes, *notes]}
 
         def write() -> None:
             for split, lines in predictions.items():
@@ -161,7 +173,9 @@ class _Cells:
                     folder / f"predictions-{split}.jsonl", "".join(json.dumps(x) + "\n" for x in lines).encode()
                 )
             write_results(folder, model, self.tokenizer, metrics)
-            remove(folder / CHECKPOINTS)
+            remove_checkpoints(saved_steps(folder), folder / FINAL)
+            with suppress(OSError):  # there were none, or the folder holds something of the user's
+                (folder / CHECKPOINTS).rmdir()
 
         runtime.on_main(write)
         return metrics
@@ -181,6 +195,7 @@ def _summarize(problem: Problem, runs: list[dict[str, Any]], out: Path) -> dict[
         **over_seeds(np.mean),
         "spread": over_seeds(partial(np.std, ddof=1)) if len(chosen) > 1 else None,
         "majority_baseline": {split: problem.scores(split, problem.majority(split)) for split in splits},
+        "overlaps": problem.overlaps,
         "metric": problem.metric,
         "lr": best["lr"],
         "best_run": best["folder"],
@@ -195,9 +210,7 @@ def _summarize(problem: Problem, runs: list[dict[str, Any]], out: Path) -> dict[
         "runs": [{key: run[key] for key in ("folder", "lr", "seed", *splits)} for run in runs],
     }
     source = out / best["folder"]
-    remove(out / FINAL)
-    with atomic(out / FINAL) as final:
-        shutil.copytree(source / FINAL, final)
+    install_model(source / FINAL, out / FINAL, earlier_sources=list(out.glob(f"{CELLS}/*/{FINAL}")))
     for file in (*source.glob("predictions-*.jsonl"), source / LOG, source / PLOT):
         write_bytes(out / file.name, file.read_bytes())
     for split, details in best["details"].items():

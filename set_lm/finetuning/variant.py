@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from set_lm.model.config import SetConfig
 from set_lm.support.errors import UserError
 from set_lm.support.files import digest_of
 from set_lm.support.models import load_set_tokenizer, load_tokenizer
-from set_lm.training.loading import load_config, load_model
+from set_lm.training.loading import load_config, load_for_new_task
 
 from .config import FinetuneConfig
 from .problem import Problem
@@ -29,9 +30,14 @@ def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
     return wanted
 
 
-def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
+def starting_shape(config: FinetuneConfig) -> SetConfig:
     shape = load_config(config.model)
     shape.update(_grammar_settings(config))
+    return shape
+
+
+def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
+    shape = starting_shape(config)
     if config.max_length > shape.max_position_embeddings:
         raise UserError(f"{config.model} takes {shape.max_position_embeddings} tokens. Pass that as --max_length.")
     if not (shape.uses_grammar or problem.needs_words):
@@ -52,11 +58,10 @@ def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
 
 def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, seed: int) -> Any:
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
-    settings |= {"classifier_dropout": None, "mask_token_id": tokenizer.mask_token_id}
-    settings |= {"takes_pairs": False, "marks_predicate": False}  # an earlier task may have set these
+    settings |= {"mask_token_id": tokenizer.mask_token_id, "takes_pairs": False}
     settings |= _grammar_settings(config) | problem.model_settings
     torch.manual_seed(seed)
-    model, new_weights = load_model(problem.head, config.model, **settings)
+    model, new_weights = load_for_new_task(problem.head, config.model, **settings)
     # Drawn apart from loading, so that every variant gets the same head for a seed, and never an earlier task's.
     generator = torch.Generator()
     for name, parameter in model.named_parameters():

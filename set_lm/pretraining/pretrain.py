@@ -13,7 +13,7 @@ from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpoints import saved_steps
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
-from set_lm.training.run_folder import claimed, finished_metrics, identity_of, write_results
+from set_lm.training.run_folder import MODEL_FILES, claimed, finished_metrics, identity_of, write_results
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Task
 
@@ -23,7 +23,7 @@ from .dry_run import estimate_run
 from .examples import Masker
 from .pairs import PairSampler
 from .sampled_softmax import SampledSoftmax
-from .warm_start import embeddings_source, starting_model, with_true_shape
+from .warm_start import embeddings_source, start_fingerprints, starting_model, with_true_shape
 
 # Fixed, so that the validation losses of all runs on a corpus can be compared.
 VALIDATION_SEED, VALIDATION_MASK_RATE = 0, 0.15
@@ -36,10 +36,13 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
     corpus = Corpus.open(config.data, verify=False)
     tokenizer = corpus.load_tokenizer()
     config = replace(config, model=runtime.on_main(lambda: with_true_shape(config.model)))
-    task = make_task(config, corpus, tokenizer, runtime, is_resuming=bool(saved_steps(out)))
+    is_resuming = bool(saved_steps(out) or finished_metrics(out))
+    task = make_task(config, corpus, tokenizer, runtime, is_resuming)
     if config.dry_run:
         return estimate_run(task, corpus, runtime)
-    with claimed(out, identity_of(config, data=f"the corpus {corpus.fingerprint}"), config, runtime):
+    identity = identity_of(config, data=f"the corpus {corpus.fingerprint}")
+    identity[MODEL_FILES] = runtime.on_main(lambda: start_fingerprints(config.model, corpus, is_resuming))
+    with claimed(out, identity, config, runtime):
         if metrics := runtime.on_main(lambda: finished_metrics(out)):
             runtime.say(f"{out} has finished already.")
             return metrics

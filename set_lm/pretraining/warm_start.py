@@ -1,10 +1,14 @@
 """The model as it is before the first step."""
 
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 from torch import Tensor
 
 from set_lm.corpus.shards import Corpus
@@ -15,11 +19,19 @@ from set_lm.support.errors import UserError
 from set_lm.support.models import load_tokenizer
 from set_lm.text.tags import TAG_TOKENS
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.loading import lacks_mlm_head, load_config, load_model
+from set_lm.training.loading import (
+    file_fingerprints,
+    lacks_mlm_head,
+    load_config,
+    load_for_new_task,
+    load_model,
+    model_fingerprint,
+)
 
 from .config import ModelConfig
 
 _TAG_ROWS = list(TAG_TOKENS)
+_HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 # The tuned start's standard deviations. Token vectors have about this length at any width, which suits the tied head.
 _TOKEN_LENGTH, _POSITION_SHARE, _QUERY_LENGTH = 2.0, 0.7, 0.6
 
@@ -52,8 +64,8 @@ def starting_model(
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
     if config.continue_from:
         _require_vocabulary(config.continue_from, tokenizer, corpus)
-        settings |= {"grammar_table": "none", "takes_pairs": False, "marks_predicate": False}  # fine-tuning's
-        model, new_weights = load_model(SetForPreTraining, config.continue_from, **settings)
+        settings |= {"grammar_table": "none", "takes_pairs": False}
+        model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
             model.get_input_embeddings().weight[_TAG_ROWS] = 0
         has_new_head = lacks_mlm_head(new_weights)
@@ -98,6 +110,25 @@ def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> N
 
 def embeddings_source(config: ModelConfig, corpus: Corpus) -> str | None:
     return corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from
+
+
+def _is_at_hand(name: str) -> bool:
+    """Whether a model's weights can be read without a download."""
+    if Path(name).expanduser().exists():
+        return True
+    with suppress(HFValidationError):  # the name is that of a folder that is gone
+        return any(isinstance(try_to_load_from_cache(name, file), str) for file in _HUB_WEIGHTS)
+    return False
+
+
+def start_fingerprints(config: ModelConfig, corpus: Corpus, is_resuming: bool) -> dict[str, str]:
+    """Those of the model that gives a run its first weights. None if that is gone, since a run resumes without it."""
+    source = config.continue_from or embeddings_source(config, corpus)
+    if source is None or (is_resuming and not _is_at_hand(source)):
+        return {}
+    with suppress(UserError):  # if the run needs the model, loading it says what is wrong
+        return {"weights": model_fingerprint(source), **file_fingerprints(source)}
+    return {}
 
 
 def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: SetTokenizer) -> Embeddings:

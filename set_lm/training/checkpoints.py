@@ -9,13 +9,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from set_lm.support.errors import UserError
-from set_lm.support.files import PARTIAL, atomic, checksum, digest_of, read_json, remove, write_json
+from set_lm.support.files import PARTIAL, atomic, checksum, digest_of, read_json, remove, visible_entries, write_json
 from set_lm.support.models import save_tokenizer
 from set_lm.support.progress import say
 
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
-_STATE, _WEIGHTS, _MOMENTS = "state.json", "model.safetensors", "optimizer.safetensors"
+WEIGHTS, _STATE, _MOMENTS = "model.safetensors", "state.json", "optimizer.safetensors"
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Checkpoint:
     state: dict[str, Any]
 
     def weights(self) -> dict[str, Tensor]:
-        return load_file(self.folder / _WEIGHTS)
+        return load_file(self.folder / WEIGHTS)
 
     def moments(self) -> dict[str, Tensor]:
         return load_file(self.folder / _MOMENTS)
@@ -48,13 +48,21 @@ def write_weights(folder: Path, model: Any, weights: dict[str, Tensor]) -> None:
     folder.mkdir()
     model.config.architectures, model.config.dtype = [type(model).__name__], "float32"
     model.config.save_pretrained(folder)
-    _save_tensors(weights, folder / _WEIGHTS)
-    (folder / _WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors makes its files private
+    _save_tensors(weights, folder / WEIGHTS)
+    (folder / WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors makes its files private
 
 
 def saved_steps(run_folder: Path) -> list[Path]:
-    """The folders of a run's checkpoints, newest first."""
-    return sorted((run_folder / CHECKPOINTS).glob("step-*[0-9]"), reverse=True)
+    """The folders of a run's checkpoints, newest first. A user's copy under another name is none of them."""
+    return sorted((run_folder / CHECKPOINTS).glob("step-" + 9 * "[0-9]"), reverse=True)
+
+
+def remove_checkpoints(folders: list[Path], model: Path) -> None:
+    """One that holds more than its state and files like those in `model` stays, since the user put something there."""
+    ours = {*visible_entries(model), _STATE, _MOMENTS}
+    for folder in folders:
+        if ours.issuperset(visible_entries(folder)):
+            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
 
 
 class Checkpoints:
@@ -65,13 +73,13 @@ class Checkpoints:
         self, state: dict[str, Any], model: Any, tokenizer: Any, weights: dict[str, Tensor], moments: dict[str, Tensor]
     ) -> None:
         self._folder.mkdir(exist_ok=True)
-        with atomic(self._folder / f"step-{state['step']:09d}") as folder:
+        newest = self._folder / f"step-{state['step']:09d}"
+        with atomic(newest) as folder:
             write_model(folder, model, tokenizer, weights)
             _save_tensors(moments, folder / _MOMENTS)
-            state = {**state, "checksums": {name: checksum(folder / name) for name in (_WEIGHTS, _MOMENTS)}}
+            state = {**state, "checksums": {name: checksum(folder / name) for name in (WEIGHTS, _MOMENTS)}}
             write_json(folder / _STATE, {"format_version": FORMAT_VERSION, "state": state, "digest": digest_of(state)})
-        for old in saved_steps(self._folder.parent)[self._keep :]:
-            remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
+        remove_checkpoints(saved_steps(self._folder.parent)[self._keep :], newest)
 
     def newest(self) -> Checkpoint | None:
         """The newest that is whole. Damaged newer ones are set aside."""

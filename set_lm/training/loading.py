@@ -9,8 +9,14 @@ import transformers
 from set_lm.model.config import SetConfig
 from set_lm.model.heads import TASKS
 from set_lm.support.errors import UserError, damage_reported
-from set_lm.support.files import checksum, digest_of
+from set_lm.support.files import checksum, digest_of, read_record
 from set_lm.support.models import model_folder
+
+# The fields of `SetConfig` that describe a head or its inputs, and not the encoder.
+_TASK_SETTINGS = ("classifier_dropout", "classifier_hidden_size", "takes_pairs", "marks_predicate")
+_CONFIG_FILES = ("config.json", "tokenizer_config.json", "special_tokens_map.json")
+_TOKENIZER_DATA_FILES = ("tokenizer.json", "vocab.txt", "tagger.json")
+_NOTES_ON_SAVING = ("_name_or_path", "auto_map", "transformers_version")  # they change with each copy of a model
 
 
 def load_config(name: str) -> SetConfig:
@@ -35,6 +41,20 @@ def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
     """A float32 model with `head`, and the names of the weights that the checkpoint lacks and so are new."""
     config = load_config(name)
     config.update(settings)
+    return _load_weights(head, name, config)
+
+
+def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
+    """As `load_model`, with only the encoder's settings: labels and all else that an earlier task set are left out."""
+    earlier = load_config(name)
+    config = SetConfig(**{key: getattr(earlier, key) for key in SetConfig.__annotations__ if key not in _TASK_SETTINGS})
+    config.update(settings)
+    if config.grammar_table == "none":
+        config.update({"grammar_fusion": "add", "grammar_at": "input"})
+    return _load_weights(head, name, config)
+
+
+def _load_weights(head: Any, name: str, config: SetConfig) -> tuple[Any, set[str]]:
     # Its report of new and unused head weights is expected here; missing encoder weights are checked below.
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
@@ -74,3 +94,13 @@ def model_fingerprint(name: str) -> str:
     folder: Path = model_folder(name)
     files = sorted(folder.glob("model*.safetensors")) or [folder / "pytorch_model.bin"]
     return digest_of(list(map(checksum, files)))
+
+
+def file_fingerprints(name: str) -> dict[str, str]:
+    """By file name, for what decides a model's outputs besides its weights: its config and its tokenizer."""
+    folder = model_folder(name)
+    fingerprints = {file: checksum(folder / file) for file in _TOKENIZER_DATA_FILES if (folder / file).is_file()}
+    for file in (file for file in _CONFIG_FILES if (folder / file).is_file()):
+        settings = read_record(folder / file)
+        fingerprints[file] = digest_of({key: settings[key] for key in settings if key not in _NOTES_ON_SAVING})
+    return fingerprints

@@ -8,9 +8,13 @@ from .run_folder import identity_of
 _RECIPE_SETTINGS = ("seed", "objective", "train", "max_length", "dropout", "grammar_init", "later_pieces")
 
 
+def is_local(name: str) -> bool:
+    """Whether a model's name is a path, and not its name on the Hub."""
+    return Path(name).expanduser().exists() or name.startswith((".", "/", "~"))
+
+
 def public_name(name: str) -> str:
-    """A Hub name, but never a path."""
-    return "a local model" if Path(name).expanduser().exists() or name.startswith((".", "/", "~")) else name
+    return "a local model" if is_local(name) else name
 
 
 def record_stage(model: Any, stage: str, start: str, data: str, config: Any) -> None:

@@ -10,11 +10,12 @@ from typing import Any
 import yaml
 
 from set_lm.support.errors import UserError, first_difference
-from set_lm.support.files import atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
+from set_lm.support.files import PARTIAL, atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
 from set_lm.support.models import FINAL
 
 from .checkpoints import write_model
 from .config import EXECUTION_SETTINGS
+from .final_model import install_model
 from .runtime import Runtime
 from .settings import VALUES_BEFORE_ADDED, current_defaults, dotted
 
@@ -112,8 +113,12 @@ def finished_metrics(folder: Path) -> dict[str, Any] | None:
 
 def write_results(folder: Path, model: Any, tokenizer: Any, metrics: dict[str, Any]) -> None:
     remove(folder / METRICS)
-    remove(folder / FINAL)
-    with atomic(folder / FINAL) as final:
-        weights = {name: parameter.detach().to("cpu", copy=True) for name, parameter in model.named_parameters()}
-        write_model(final, model, tokenizer, weights)
+    weights = {name: parameter.detach().to("cpu", copy=True) for name, parameter in model.named_parameters()}
+    # The user may have made `final/` while the run went on, or have deleted `metrics.json` to have it made again.
+    is_taken, staged = (folder / FINAL).exists(), folder / f".{FINAL}{PARTIAL}"
+    with atomic(staged if is_taken else folder / FINAL) as written:
+        write_model(written, model, tokenizer, weights)
+    if is_taken:
+        install_model(staged, folder / FINAL)
+        remove(staged)
     write_json(folder / METRICS, metrics)

@@ -1,9 +1,11 @@
+import shutil
+
 import numpy as np
 
 from set_lm.finetuning.compare import paired_interval, verdict
 from set_lm.finetuning.report import render_report
 from tests import made_up
-from tests.helpers import contents, read_json, write_csv
+from tests.helpers import contents, json_lines, read_json, write_csv
 
 
 def test_the_interval_covers_seed_noise_and_test_set_noise():
@@ -47,3 +49,32 @@ def test_a_comparison_finds_a_real_effect_resumes_and_escapes_text(cli, bert, tm
     assert "dropout was" in cli(*command, "pos-add-input", "pos-add-output", "--dropout", 0, fails=True)
     assert contents(out) == before
     assert "is no variant" in cli(*command, "pos-add", fails=True)
+
+
+def test_in_a_regression_the_closer_answer_wins_and_the_report_holds_no_path(
+    cli, bert, pretrained, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rows = [(text, text, 4.5 * (label == "praise") + 0.125) for text, label in made_up.reviews(130)]
+    for split, part in (("train", rows[:100]), ("dev", rows[100:])):
+        write_csv(tmp_path / f"{split}.tsv", [("sentence1", "sentence2", "score"), *part], delimiter="\t")
+    with (tmp_path / "train.tsv").open("a") as file:
+        file.write("A row that is cut short, which gives a note with this file's path\n")
+    shutil.copytree(pretrained / "final", "secret/tags")
+    command = ["compare", "glue", "stsb", "--model", bert, "--data", tmp_path, "--out", "out", "--seeds", 1]
+    shown = cli(*command, "--variants", "secret/tags", pretrained)
+
+    def errors(folder):
+        predictions = json_lines((folder / "predictions-validation.jsonl").read_text())
+        return np.array([abs(one["score"] - one["gold"]) for one in predictions])
+
+    gains = errors(tmp_path / "out/baseline") - errors(next((tmp_path / "out").glob("model-*")))
+    variant = read_json("out/metrics.json")["variants"]["secret/tags"]
+    assert (variant["won"], variant["lost"]) == ((gains > 0).sum(), (gains < 0).sum())
+    assert variant["won"] + variant["lost"] == 30 and variant["examples"]
+    for _, gold, theirs, ours in variant["examples"]:
+        assert abs(float(ours) - float(gold)) <= abs(float(theirs) - float(gold))
+    page = (tmp_path / "out/report.html").read_text()
+    assert f"Closer to the right value than the baseline: {variant['won']} examples" in page
+    assert "local model 2" in page and "calls secret/tags local model 1" in shown
+    assert not any(path in page for path in ("secret/", pretrained.name, str(tmp_path.parent)))

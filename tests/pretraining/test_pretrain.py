@@ -1,3 +1,4 @@
+import re
 import shutil
 import sys
 
@@ -18,7 +19,9 @@ from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.warm_start import project, starting_model
 from set_lm.training.batches import to_batch
 from tests import made_up
-from tests.helpers import TINY_PRETRAINING, json_lines, read_json, run
+from tests.helpers import TINY_PRETRAINING, contents, json_lines, read_json, run
+
+WITHOUT_SHAPE = TINY_PRETRAINING[TINY_PRETRAINING.index("--objective.validation_pairs") :]
 
 
 def test_a_run_learns_and_leaves_what_it_should(pretrained):
@@ -89,7 +92,7 @@ def test_any_bert_checkpoint_goes_on_learning(cli, corpus, bert, tmp_path, head,
     start = shutil.copytree(bert, tmp_path / "start")
     getattr(transformers, head).from_pretrained(bert, tie_word_embeddings=is_tied).save_pretrained(start)
     options = ["--config", "set-22m", "--model.continue_from", start, "--train.steps", 40, "--train.lr", 3e-3]
-    cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, *options)
+    cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *WITHOUT_SHAPE, *options)
     log = json_lines((tmp_path / "run" / "metrics.jsonl").read_text())
     assert log[-1]["mlm_loss"] < 0.9 * log[0]["mlm_loss"]
     head = SetForPreTraining.from_pretrained(tmp_path / "run" / "final").cls.predictions
@@ -102,10 +105,49 @@ def test_a_checkpoint_with_another_vocabulary_is_refused(cli, corpus, bert, tmp_
     vocabulary = made_up.vocabulary()
     transformers.BertTokenizer(vocab=vocabulary | {"a": vocabulary["b"], "b": vocabulary["a"]}).save_pretrained(other)
     for option in ("--model.continue_from", "--model.embeddings_from"):
-        message = cli(
-            "pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, option, other, fails=True
-        )
+        message = cli("pretrain", "--data", corpus, "--out", tmp_path / "run", option, other, fails=True)
         assert "come from another tokenizer" in message
+
+
+@pytest.mark.parametrize("option", ["--model.continue_from", "--model.embeddings_from"])
+def test_a_run_is_refused_once_the_model_that_it_started_from_changed(cli, corpus, bert, tmp_path, option):
+    start, out = shutil.copytree(bert, tmp_path / "start"), tmp_path / "run"
+    shape = TINY_PRETRAINING if option == "--model.embeddings_from" else WITHOUT_SHAPE
+    command = ["pretrain", "--data", corpus, "--out", out, *shape, option, start, "--train.steps", 2]
+    cli(*command)
+    before = contents(out)
+    transformers.BertModel(transformers.BertConfig.from_pretrained(bert)).save_pretrained(start)
+    assert "has changed since, in its weights" in cli(*command, fails=True)
+    shutil.copytree(bert, start, dirs_exist_ok=True)
+    cli(*command)
+    if option == "--model.embeddings_from":
+        shutil.rmtree(start)
+        cli(*command)
+    assert contents(out) == before
+
+
+def test_an_option_that_the_checkpoint_overrides_is_refused(cli, corpus, bert, pretrained, tmp_path):
+    command = ["pretrain", "--data", corpus, "--out", tmp_path / "run", *WITHOUT_SHAPE, "--train.steps", 1]
+    for option, value in {"width": 96, "layers": 6, "heads": 1, "embeddings_from": "null", "start": "paper"}.items():
+        message = cli(*command, "--model.continue_from", pretrained, f"--model.{option}", value, fails=True)
+        assert f"--model.{option} does not apply" in message
+    cli(*command, "--config", "paper-66m", "--model.continue_from", bert, "--model.width", 48, "--model.start", "tuned")
+    again = ["pretrain", "--config", tmp_path / "run/config.yaml", "--out", tmp_path / "again"]
+    cli(*again, "--model.continue_from", pretrained)
+
+
+def test_the_users_files_in_a_runs_folder_are_kept(cli, corpus, tmp_path):
+    out, steps = tmp_path / "run", tmp_path / "run/checkpoints"
+    command = ["pretrain", "--data", corpus, "--out", out, *TINY_PRETRAINING, "--train.steps", 9]
+    cli(*command, "--train.save_every", 2)
+    shutil.copytree(steps / "step-000000004", steps / "step-000000004-copy1")
+    for path in (out / "final/notes.txt", steps / "step-000000006/notes.txt"):
+        path.write_text("mine")
+    before = contents(out / "final")
+    (out / "metrics.json").unlink()
+    cli(*command, "--train.save_every", 1, "--train.keep_checkpoints", 1)
+    assert contents(out / "final") == before
+    assert sorted(path.name for path in steps.iterdir()) == ["step-000000004-copy1", "step-000000006", "step-000000009"]
 
 
 def test_the_paper_presets_carry_the_papers_recipe():
@@ -117,9 +159,15 @@ def test_the_paper_presets_carry_the_papers_recipe():
         assert config.objective == ObjectiveConfig(label_smoothing=0.1, mask_rate=0.15, softmax="full")
 
 
-def test_a_dry_run_estimates_and_writes_nothing(cli, corpus, tmp_path):
-    shown = cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *TINY_PRETRAINING, "--dry-run")
-    assert all(word in shown for word in ("parameters", "tokens", "GiB", "estimated time"))
+def test_a_dry_run_foretells_the_real_one_and_writes_nothing(cli, corpus, pretrained, tmp_path):
+    options = ["--out", tmp_path / "run", *TINY_PRETRAINING, "--train.steps", 150, "--dry-run"]
+    shown = dict(re.findall(r"^(\S.*?)  +(\S.*?) *$", cli("pretrain", "--data", corpus, *options), re.MULTILINE))
+    figures = {name: float(shown[name].replace(",", "")) for name in ("parameters", "tokens", "passes over the corpus")}
+    assert figures["parameters"] == SetForPreTraining.from_pretrained(pretrained / "final").num_parameters()
+    last_line = json_lines((pretrained / "metrics.jsonl").read_text())[-1]
+    assert figures["tokens"] == pytest.approx(last_line["tokens"], rel=0.03)
+    pairs = Corpus.open(corpus).manifest["counts"]["pairs"]["train"]
+    assert figures["passes over the corpus"] == pytest.approx(150 * 16 / pairs, abs=0.005)
     assert not (tmp_path / "run").exists()
 
 

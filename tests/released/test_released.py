@@ -86,3 +86,13 @@ def test_an_export_predicts_the_same_and_is_not_made_again(cli, expected, out):
     before = contents(Path(out))
     cli(*EXPORTS[out].split(), "--out", out)
     assert contents(Path(out)) == before
+
+
+def test_an_overlap_that_the_release_left_among_its_notes_stands_beside_the_score(cli, expected):
+    overlap = "4 of 14 test"
+    cli("export", "classifier", "--out", "card")
+    assert overlap in Path("card/README.md").read_text()
+    for out in ("classifier", "comparison"):
+        assert cli(*expected["commands"][out].split()).count(overlap) == 1
+        assert overlap in read_json(f"{out}/metrics.json")["overlaps"][0]
+    assert overlap in Path("comparison/report.html").read_text()

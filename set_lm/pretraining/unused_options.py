@@ -1,0 +1,22 @@
+"""The options of pretraining that would have nothing to act on."""
+
+from collections.abc import Iterator
+
+from set_lm.model.heads import SetForPreTraining
+from set_lm.training.loading import lacks_mlm_head, load_model
+
+from .config import PretrainConfig
+from .warm_start import with_true_shape
+
+
+def unused_options(config: PretrainConfig, named: set[str]) -> Iterator[tuple[str, str]]:
+    """Each such option with the reason. Only those among `named` have to be looked at."""
+    if not (start := config.model.continue_from):
+        return
+    yield "model.embeddings_from", f"the run goes on from {start}, which gives all its weights"
+    for size in (size for size in ("layers", "heads", "width") if f"model.{size}" in named):
+        if (true := getattr(with_true_shape(config.model), size)) != getattr(config.model, size):
+            yield f"model.{size}", f"the run goes on from {start}, which has {true}"
+    # The tuned start also sets the output bias of a new head.
+    if "model.start" in named and not lacks_mlm_head(load_model(SetForPreTraining, start)[1]):
+        yield "model.start", f"the run goes on from {start}, which gives all its weights"
