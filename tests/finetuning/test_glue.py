@@ -126,8 +126,25 @@ def test_several_tasks_give_a_table_and_the_servers_files(cli, glue, pretrained,
         rows[0] == ["index", "prediction"] and [row[0] for row in rows[1:]] == list("0123456")
         for rows in files.values()
     )
-    assert files["CoLA"][1][1] in "01" and files["MNLI-m"][1][1] in ("entailment", "contradiction")
-    assert 0 <= float(files["STS-B"][1][1]) <= 5
+    cola, mnli = (json_lines((out / task / "predictions-test.jsonl").read_text()) for task in ("cola", "mnli"))
+    assert [row[1] for row in files["CoLA"][1:]] == [{"unacceptable": "0", "acceptable": "1"}[x["label"]] for x in cola]
+    assert [row[1] for row in files["MNLI-m"][1:]] == [one["label"] for one in mnli]
+
+
+def test_a_regression_is_learned_and_its_submission_stays_in_range(cli, glue, bert, tmp_path):
+    out = tmp_path / "out"
+    command = ["finetune", "glue", "stsb", "--model", bert, "--data", glue, "--out", out, *QUICK]
+    command += ["--train.epochs", 10, "--train.lr", 3e-3]
+
+    def submitted():
+        return [float(line.split("\t")[1]) for line in (out / "submission/STS-B.tsv").read_text().splitlines()[1:]]
+
+    cli(*command)
+    assert read_json(out / "metrics.json")["validation"]["pearson"] > 0.95
+    assert submitted() == pytest.approx([4.5 * label for _, label in SPLITS["test"]], abs=0.5)
+    (out / "predictions-test.jsonl").write_text('{"score": -0.4}\n{"score": 2.3456}\n{"score": 5.2}\n')
+    cli(*command)
+    assert submitted() == [0, 2.346, 5]
 
 
 def test_a_sweep_picks_the_best_rate_and_does_only_what_is_missing(cli, glue, bert, tmp_path):

@@ -1,0 +1,71 @@
+"""The parts of the recipe that a falling MLM loss does not vouch for."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from set_lm.corpus.shards import Corpus
+from set_lm.pretraining.config import ModelConfig
+from set_lm.pretraining.warm_start import starting_model
+from set_lm.training.optimizer import Optimizer
+from tests import made_up
+from tests.helpers import TINY_PRETRAINING, read_json
+
+
+def test_next_sentence_prediction_is_learned(cli, bert, tmp_path):
+    """Each document has words of its own kind, so a second sentence from elsewhere mostly gives itself away."""
+    rng, words = random.Random(0), made_up.ANIMALS + made_up.THINGS
+    (tmp_path / "text").mkdir()
+    for number in range(80):
+        own = words[number % 4 :: 4]
+        sentences = (" ".join(rng.choices(own, k=6)).capitalize() + "." for _ in range(12))
+        (tmp_path / "text" / f"{number}.txt").write_text(" ".join(sentences))
+    corpus = ["--tokenizer", bert, "--workers", 1, "--validation_share", 0.25]
+    cli("prepare", tmp_path / "text", "--out", tmp_path / "corpus", *corpus)
+    options = ["--train.steps", 500, "--train.lr", 1e-2, "--train.batch_size", 64, "--objective.validation_pairs", 200]
+    cli("pretrain", "--data", tmp_path / "corpus", "--out", tmp_path / "run", *TINY_PRETRAINING, *options)
+    # Chance is 0.5. A quarter of the false successors are of the same kind, so 0.875 is the most to expect.
+    assert read_json(tmp_path / "run/metrics.json")["validation"]["nsp_accuracy"] > 0.75
+
+
+def test_the_tuned_start(corpus, bert, tokenizer):
+    sample = np.repeat([200, 201], [900, 100])
+    model = starting_model(ModelConfig(width=48, layers=2), Corpus.open(corpus), tokenizer, sample, False)
+    ours, theirs = model.bert.embeddings, transformers.BertModel.from_pretrained(bert).embeddings
+
+    def distances(vectors):
+        between = torch.pdist(vectors)
+        return between / between.mean()
+
+    for table, rows in (("word_embeddings", slice(100, None)), ("position_embeddings", slice(None))):
+        torch.testing.assert_close(*(distances(getattr(one, table).weight[rows]) for one in (ours, theirs)))
+    tokens, positions = (
+        table.weight.norm(dim=1).mean().item() for table in (ours.word_embeddings, ours.position_embeddings)
+    )
+    assert (tokens, positions) == pytest.approx((2, 1.4), rel=0.05)
+    for layer in model.bert.encoder["layer"]:
+        queries, keys = (
+            getattr(layer.attention["self"], part)(ours.word_embeddings.weight[100:]) for part in ("query", "key")
+        )
+        assert ((queries @ keys.T).argmax(1) == torch.arange(len(keys))).float().mean() > 0.9
+    shares = model.cls.predictions.decoder.bias.exp()
+    assert shares.sum().item() == pytest.approx(1) and (shares[200] / shares[201]).item() == pytest.approx(9, rel=0.01)
+
+
+def test_gradients_are_clipped_to_the_given_norm(cli, corpus, tmp_path, monkeypatch):
+    norms, step = [], Optimizer.step
+
+    def measured_step(optimizer):
+        gradients = [parameter.grad for group in optimizer.param_groups for parameter in group["params"]]
+        norms.append(torch.nn.utils.get_total_norm(gradients).item())
+        step(optimizer)
+
+    monkeypatch.setattr(Optimizer, "step", measured_step)
+    for clip in (0, 0.01, 1000):
+        options = ["--out", tmp_path / str(clip), "--train.steps", 1, "--train.clip", clip]
+        cli("pretrain", "--data", corpus, *TINY_PRETRAINING, *options)
+    unclipped, clipped, below_the_limit = norms
+    assert unclipped > 0.1 and clipped == pytest.approx(0.01, rel=1e-3) and below_the_limit == unclipped
