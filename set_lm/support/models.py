@@ -1,5 +1,6 @@
 """From what a user calls a model (a run, a folder or a Hub name) to a local folder and its tokenizer."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
 
 FINAL = "final"
-_SMALL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt"]
 _VOCABULARIES = ("tokenizer.json", "vocab.txt")
+_SMALL_FILES = ["config.json", *_VOCABULARIES, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
 _WEIGHTS = ("model*.safetensors*", "pytorch_model.bin")  # in order of preference
 
 
@@ -34,7 +35,7 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
     else:
         folder = _from_hub(name, needed)
     if not _holds(folder, needed):
-        missing = "model weights" if with_weights else "vocabulary"
+        missing = "model weights" if with_weights else "vocabulary in a tokenizer.json or a vocab.txt"
         hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
         if inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
             hint = f" Name one of the runs in it: {', '.join(inner)}."
@@ -73,7 +74,10 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
 def load_set_tokenizer(
     name: str, need_tag_rows: bool = True, check_tagger: bool = True, **options: Any
 ) -> "SetTokenizer":
-    """The tokenizer of a SET model or corpus, or a new one for a BERT checkpoint's vocabulary."""
+    """The tokenizer of a SET model or corpus, or a new one around a BERT checkpoint's own.
+
+    A corpus, and a model that keeps its tags in the vocabulary as SET does, `need_tag_rows` and BERT's rules.
+    """
     from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
 
     folder = model_folder(name, with_weights=False)
@@ -84,23 +88,48 @@ def load_set_tokenizer(
             if check_tagger:
                 _ = tokenizer.annotator  # a damaged file is reported now
         else:
-            tokenizer = SetTokenizer.from_bert(folder, need_tag_rows, **options)
+            tokenizer = SetTokenizer.from_bert(folder, need_tag_rows=False, **options)
         if tokenizer.spacy_model:
             _ = tokenizer.spacy  # a missing model is reported now
+    if need_tag_rows and not tokenizer.has_berts_rules:
+        raise UserError(
+            f"The tokenizer of {name} does not split and join texts by BERT's WordPiece rules, which a corpus and "
+            "pretraining need. Choose another tokenizer. The model can still be fine-tuned."
+        )
+    if need_tag_rows and not (folder / TAGGER_FILE).exists():
+        with damage_reported(f"Cannot use the tokenizer of {name}"):
+            tokenizer.require_tag_rows()
     return tokenizer
 
 
 def load_tokenizer(name: str, with_tags: bool) -> Any:
-    """A model without grammar needs neither NLTK nor its data."""
-    from transformers import BertTokenizer
+    """The checkpoint's own tokenizer. A model without grammar needs neither NLTK nor its data."""
+    from transformers import BertTokenizer, TokenizersBackend
+
+    from set_lm.text.rules import read_settings, settings_for_own_rules
+    from set_lm.text.tokenizer import NOT_FOR_STOCK_TOKENIZERS, SET_SETTINGS
 
     if with_tags:
-        return load_set_tokenizer(name)
+        return load_set_tokenizer(name, need_tag_rows=False)
+    folder = model_folder(name, with_weights=False)
     with damage_reported(f"Cannot load the tokenizer of {name}"):
-        tokenizer = BertTokenizer.from_pretrained(model_folder(name, with_weights=False), truncation_side="right")
-    for setting in ("tagger", "dependencies", "spacy_model", "folds"):
+        saved, own_rules = read_settings(folder / "tokenizer_config.json"), settings_for_own_rules(folder)
+        options = dict(own_rules or {})
+        if "truncation_side" in saved:
+            options["truncation_side"] = saved["truncation_side"].removesuffix(NOT_FOR_STOCK_TOKENIZERS)
+        if own_rules is not None and saved.get("marks_segments"):
+            options["model_input_names"] = BertTokenizer.model_input_names
+        tokenizer = (BertTokenizer if own_rules is None else TokenizersBackend).from_pretrained(folder, **options)
+    for setting in SET_SETTINGS:
         tokenizer.init_kwargs.pop(setting, None)
     return tokenizer
+
+
+def same_ids(first: Any, second: Any) -> bool:
+    """Whether two tokenizers turn every text into the same pieces and ids."""
+    one, other = (json.loads(tokenizer.backend_tokenizer.to_str()) for tokenizer in (first, second))
+    has_same_rules = all(one[part] == other[part] for part in ("normalizer", "pre_tokenizer", "model"))
+    return has_same_rules and first.get_added_vocab() == second.get_added_vocab()
 
 
 def save_tokenizer(tokenizer: Any, folder: Path, auto_map: dict[str, Any] | None = None) -> None:

@@ -8,8 +8,9 @@ from threading import Lock
 import numpy as np
 from numba import njit
 
-from .chars import join, straighten, to_codes
+from .chars import SPACE, char_class, join, straighten, to_codes
 from .parameters import parse_parameters
+from .quotes import with_nltk_quotes
 from .sentences import SentenceSplitter
 from .tagger import Tagger
 from .tags import NONE_TAG_ID
@@ -22,6 +23,8 @@ _NO_TAG = np.array([NONE_TAG_ID], np.uint8)
 class Annotation:
     """Offsets count characters of the joined text."""
 
+    codes: np.ndarray  # (characters,): the joined text
+    texts: np.ndarray  # (texts, 2): start and end
     sentences: np.ndarray  # (sentences, 2): start and end
     sentence_texts: np.ndarray  # (sentences,): which text each came from
     sentence_ends: np.ndarray  # (sentences,): the word that each ends before
@@ -29,8 +32,11 @@ class Annotation:
     word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
-        """The word that holds each character, and -1 for offset -1. Fastest when the offsets mostly rise."""
-        return _last_at_or_before(self.word_starts, offsets)
+        """The word that holds each character, and -1 for offset -1. Fastest when the offsets mostly rise.
+
+        A space counts towards the next word of its text, since many tokenizers begin a word's first piece with it.
+        """
+        return _words_at(self.word_starts, offsets, self.codes, self.texts)
 
     def sentence_words(self, text: str) -> list[list[str]]:
         """The words of each sentence as `text` spells them."""
@@ -56,10 +62,12 @@ class Annotator:
             sentences, owners = sentence_splitter.split(codes, texts)
             starts, spellings, sentence_ends = word_splitter.split(codes, sentences)
             tags = self._tagger.tag(codes, spellings, sentence_ends)
-        return Annotation(sentences, owners, sentence_ends, starts, np.concatenate((tags, _NO_TAG)))
+        return Annotation(codes, texts, sentences, owners, sentence_ends, starts, np.concatenate((tags, _NO_TAG)))
 
-    def tag_words(self, sentences: list[list[str]]) -> np.ndarray:
+    def tag_words(self, sentences: list[list[str]], rewrites_quotes: bool = True) -> np.ndarray:
         """The tag ids of sentences that are already split into words, end to end."""
+        if rewrites_quotes:
+            sentences = list(map(with_nltk_quotes, sentences))
         text, words = join(list(chain.from_iterable(sentences)))
         sentence_ends = np.cumsum(list(map(len, sentences)), dtype=np.int32)
         with self._lock:
@@ -67,7 +75,7 @@ class Annotator:
 
 
 @njit(cache=True)
-def _last_at_or_before(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _words_at(starts: np.ndarray, offsets: np.ndarray, codes: np.ndarray, texts: np.ndarray) -> np.ndarray:
     found = np.full(len(offsets), -1, np.int32)
     word = -1
     for i in range(len(offsets)):
@@ -77,5 +85,9 @@ def _last_at_or_before(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
             word -= 1
         while word + 1 < len(starts) and starts[word + 1] <= offsets[i]:
             word += 1
-        found[i] = word
+        if char_class(codes[offsets[i]]) != SPACE:
+            found[i] = word
+        elif word + 1 < len(starts):
+            text = np.searchsorted(texts[:, 0], starts[word + 1], side="right") - 1
+            found[i] = word + 1 if texts[text, 0] <= offsets[i] else -1
     return found

@@ -1,4 +1,4 @@
-"""`SetTokenizer`: stock BERT's tokenizer, plus the grammar id of every piece."""
+"""`SetTokenizer`: a BERT checkpoint's tokenizer, plus the grammar id of every piece."""
 
 import hashlib
 import json
@@ -9,20 +9,26 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from transformers import BatchEncoding, BertTokenizer
+from transformers import BatchEncoding, BertTokenizer, TokenizersBackend
 
-from .annotator import Annotator
+from .annotator import Annotation, Annotator
 from .chars import join, straighten, without_surrogates
 from .collator import MaskingCollator
 from .parameters import parameters_from_nltk
+from .rules import OWN_RULES, joins_like_bert, read_settings, settings_for_own_rules, splits_like_bert
 from .spacy_labels import SpacyLabeller, installed_spacy_model
 from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_TOKENS
+from .truncation import with_linear_truncation
 
 TAGGER_FILE = "tagger.json"
 _TAG_OUTPUTS = ("grammar_ids", "dependency_ids")
 # A stock tokenizer would load our files and give no tags. This suffix on a saved setting stops it.
-_NOT_FOR_STOCK_TOKENIZERS = " (this tokenizer needs set-lm, or AutoTokenizer with trust_remote_code=True)"
+NOT_FOR_STOCK_TOKENIZERS = " (this tokenizer needs set-lm, or AutoTokenizer with trust_remote_code=True)"
 _TAG_TOKEN_IDS = {token: row for row, token in TAG_TOKENS.items()}
+# What a SetTokenizer saves beside the settings of the tokenizer that it was made from.
+SET_SETTINGS = ("tagger", "dependencies", "spacy_model", "folds", "rewrites_quotes", "marks_segments", OWN_RULES)
+
+WordTags = dict[str, np.ndarray]  # for each tag output, one id for each word and then FENNONE, for word -1
 
 
 class SetTokenizer(BertTokenizer):
@@ -41,12 +47,18 @@ class SetTokenizer(BertTokenizer):
         dependencies: bool = False,
         spacy_model: str | None = None,
         folds: str | None = None,
+        rewrites_quotes: bool | None = None,
+        own_rules: bool = False,
+        marks_segments: bool | None = None,
         **kwargs: Any,
     ) -> None:
         """`tagger_file` is the path of a saved `tagger.json`, or its contents.
 
         With `tagger="spacy"` the tags come from spaCy, and `dependencies` adds spaCy's labels as `dependency_ids`.
         For a stock BERT, `folds` names the one of those outputs that goes into `token_type_ids` instead.
+        `rewrites_quotes` shows the tagger a double quote among given words as it would see it in a text.
+        With `own_rules`, `tokenizer.json` is used as it is. Such a tokenizer may give no token types, and unless it
+        `marks_segments` they are all 0.
         """
         if tagger_file is None:
             name = kwargs.get("name_or_path", "This tokenizer")
@@ -55,25 +67,47 @@ class SetTokenizer(BertTokenizer):
             raise ValueError(f"tagger is {tagger!r}; it must be nltk or spacy.")
         uses_spacy = tagger == "spacy" or dependencies
         self.spacy_model = (spacy_model or installed_spacy_model()) if uses_spacy else None
+        if rewrites_quotes is None:
+            rewrites_quotes = not _belongs_to_span_labeller(tagger_file)
+        if marks_segments is None:
+            marks_segments = not own_rules or "token_type_ids" in kwargs.get("model_input_names", ())
         self.tagger, self.dependencies, self.folds = tagger, dependencies, folds
-        kwargs["truncation_side"] = kwargs.get("truncation_side", "right").removesuffix(_NOT_FOR_STOCK_TOKENIZERS)
-        super().__init__(tagger=tagger, dependencies=dependencies, spacy_model=self.spacy_model, folds=folds, **kwargs)
+        self.rewrites_quotes, self.marks_segments, self.own_rules = rewrites_quotes, marks_segments, own_rules
+        kwargs |= {name: getattr(self, name) for name in SET_SETTINGS}
+        kwargs["truncation_side"] = kwargs.get("truncation_side", "right").removesuffix(NOT_FOR_STOCK_TOKENIZERS)
+        kwargs.pop("model_input_names", None)
+        (TokenizersBackend if own_rules else BertTokenizer).__init__(self, **kwargs)
+        if folds and "pair" not in self._rules["post_processor"]:
+            raise ValueError("its tokenizer.json has no template for token types, so tags cannot be folded into them.")
         self._pad_token_type_id = 2 * NONE_TAG_ID * bool(folds)
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
         self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 0 if folds else 1 + dependencies]]
         self.has_tag_rows = all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS)
 
     @classmethod
+    def convert_to_native_format(cls, **kwargs: Any) -> dict[str, Any]:
+        """transformers calls this with the paths of the files that it has found."""
+        found = kwargs.get("tokenizer_file") or kwargs.get("vocab_file")
+        if found and (settings := settings_for_own_rules(Path(found).parent)) is not None:
+            kwargs.pop("trust_remote_code", None)
+            return settings | kwargs | {OWN_RULES: True}
+        return super().convert_to_native_format(**kwargs)
+
+    @classmethod
     def from_bert(cls, name: str | Path, need_tag_rows: bool = True, **kwargs: Any) -> Self:
-        """Pair a BERT checkpoint's vocabulary with the tagger from NLTK's data.
+        """Pair a BERT checkpoint's tokenizer with the tagger from NLTK's data.
 
         A model whose tags have a table of their own does not `need_tag_rows` in the vocabulary.
         """
         tokenizer = cls.from_pretrained(name, tagger_file=parameters_from_nltk(), **kwargs)
-        if need_tag_rows and not tokenizer.has_tag_rows:
-            rows = f"{min(TAG_TOKENS)} to {max(TAG_TOKENS)}"
-            raise ValueError(f"SET's tags need rows {rows} of the vocabulary, which in {name} are not [unused] tokens.")
+        if need_tag_rows:
+            tokenizer.require_tag_rows()
         return tokenizer
+
+    def require_tag_rows(self) -> None:
+        if not self.has_tag_rows:
+            rows = f"{min(TAG_TOKENS)} to {max(TAG_TOKENS)}"
+            raise ValueError(f"SET's tags need rows {rows} of the vocabulary, and here they are not [unused] tokens.")
 
     @cached_property
     def spacy(self) -> SpacyLabeller:
@@ -85,14 +119,25 @@ class SetTokenizer(BertTokenizer):
         return Annotator(self.tagger_parameters)
 
     @property
+    def _rules(self) -> dict[str, Any]:
+        return json.loads(self._tokenizer.to_str())
+
+    @property
+    def has_berts_rules(self) -> bool:
+        """Corpora and whole-word masking rely on them."""
+        return not self.own_rules or (splits_like_bert(rules := self._rules) and joins_like_bert(rules))
+
+    @property
     def fingerprint(self) -> str:
-        """Equal for two tokenizers when they give the same ids and tags."""
-        backend = json.loads(self._tokenizer.to_str())
+        """Equal for two tokenizers when they give a corpus the same ids and tags."""
+        backend = self._rules
         rules = json.dumps([backend[part] for part in ("normalizer", "pre_tokenizer", "model")], sort_keys=True)
         return hashlib.sha256(rules.encode() + self.tagger_parameters).hexdigest()[:16]
 
     def masking_collator(self, mask_rate: float = 0.15) -> MaskingCollator:
         """For going on with MLM under `Trainer`. The stock collator leaves a replaced word's tag in sight."""
+        if not self.has_berts_rules:
+            raise ValueError("Whole-word masking needs BERT's WordPiece rules, and this tokenizer has others.")
         return MaskingCollator(self, mask_rate)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +155,7 @@ class SetTokenizer(BertTokenizer):
         return super()._convert_token_to_id_with_added_voc(token)
 
     def _encode_plus(
-        self, text: Any, text_pair: Any = None, is_split_into_words: bool = False, **kwargs: Any
+        self, text: Any, text_pair: Any = None, is_split_into_words: bool = False, with_tags: bool = True, **kwargs: Any
     ) -> BatchEncoding:
         return_tensors = kwargs.pop("return_tensors", None)
         depth = 2 if is_split_into_words else 1
@@ -119,16 +164,21 @@ class SetTokenizer(BertTokenizer):
         else:
             is_batch = True
         text, text_pair = _encodable(text), _encodable(text_pair)
-        output = super()._encode_plus(text, text_pair, is_split_into_words=is_split_into_words, **kwargs)
+        stock = self if kwargs.get("return_overflowing_tokens") else with_linear_truncation(self)
+        output = BertTokenizer._encode_plus(stock, text, text_pair, is_split_into_words=is_split_into_words, **kwargs)
+        if not self.marks_segments and "token_type_ids" in output:
+            output["token_type_ids"] = [[0] * len(ids) for ids in output["input_ids"]]
 
-        examples = zip(text, text_pair, strict=True) if text_pair is not None else text
-        segments = [example if _depth(example) >= depth else (example,) for example in examples]
-        owners = output.get("overflow_to_sample_mapping", range(len(segments)))
-        tags = self._tag_ids(output, segments, owners, is_split_into_words)
-        if self.folds:
-            rows = zip(tags[self.folds], output.encodings, strict=True)
-            tags = {"token_type_ids": [(2 * np.array(row) + np.array(one.type_ids) % 2).tolist() for row, one in rows]}
-        output.update(tags)
+        if with_tags:
+            examples = zip(text, text_pair, strict=True) if text_pair is not None else text
+            segments = [example if _depth(example) >= depth else (example,) for example in examples]
+            owners = output.get("overflow_to_sample_mapping", range(len(segments)))
+            tags = self._tag_ids(output, segments, owners, is_split_into_words)
+            if self.folds:
+                sides = (np.array(one.type_ids) % 2 * self.marks_segments for one in output.encodings)
+                rows = zip(tags[self.folds], sides, strict=True)
+                tags = {"token_type_ids": [(2 * np.array(row) + side).tolist() for row, side in rows]}
+            output.update(tags)
 
         if not is_batch and return_tensors is None and not kwargs.get("return_overflowing_tokens"):
             output.data = {name: rows[0] if isinstance(rows[0], list) else rows for name, rows in output.items()}
@@ -146,24 +196,36 @@ class SetTokenizer(BertTokenizer):
         ]
         words = np.array(places, np.int32)
         if is_split:
-            sentences = [list(map(self._hide_special_tokens, segment)) for segment in segments]
-            word_tags = [np.append(self.annotator.tag_words(sentences), NONE_TAG_ID)]
+            word_tags = self.tag_words([list(map(self._hide_special_tokens, segment)) for segment in segments])
         else:
             text, spans = join(segments)
-            text = self._hide_special_tokens(text)
-            annotation = self.annotator.annotate(text, spans)
-            sentences = annotation.sentence_words(text) if self.spacy_model else []
-            words, word_tags = annotation.words_at(words), [annotation.word_tags]
-        if self.spacy_model:
-            labelled = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences])
-            tags, labels = (np.append(column, NONE_TAG_ID) for column in labelled.T)
-            word_tags = [tags if self.tagger == "spacy" else word_tags[0], labels][: 1 + self.dependencies]
+            annotation, word_tags = self.tag_texts(self._hide_special_tokens(text), spans)
+            words = annotation.words_at(words)
 
         special, rows = self._special_tags.get, {}
-        for name, tags in zip(_TAG_OUTPUTS, word_tags, strict=False):
+        for name, tags in word_tags.items():
             piece_tags = iter(tags[words].tolist())  # map stops at the end of each row's ids
             rows[name] = [list(map(special, ids, piece_tags)) for ids in output["input_ids"]]
         return rows
+
+    def tag_texts(self, text: str, spans: np.ndarray) -> tuple[Annotation, WordTags]:
+        """The words and tags of each (start, end) span of `text`, as `chars.join` gives them."""
+        annotation = self.annotator.annotate(text, spans)
+        sentences = annotation.sentence_words(text) if self.spacy_model else []
+        return annotation, self._with_spacys_labels(annotation.word_tags, sentences)
+
+    def tag_words(self, sentences: list[list[str]]) -> WordTags:
+        """The tags of sentences that are already split into words, end to end."""
+        tags = self.annotator.tag_words(sentences, self.rewrites_quotes)
+        return self._with_spacys_labels(np.append(tags, NONE_TAG_ID), sentences)
+
+    def _with_spacys_labels(self, nltk_tags: np.ndarray, sentences: list[list[str]]) -> WordTags:
+        outputs = [nltk_tags]
+        if self.spacy_model:
+            labelled = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences])
+            tags, labels = (np.append(column, NONE_TAG_ID) for column in labelled.T)
+            outputs = [tags if self.tagger == "spacy" else nltk_tags, labels][: 1 + self.dependencies]
+        return dict(zip(_TAG_OUTPUTS, outputs, strict=False))
 
     @cached_property
     def _special_tags(self) -> dict[int, int]:
@@ -196,12 +258,21 @@ class SetTokenizer(BertTokenizer):
         path.write_bytes(self.tagger_parameters)
         saved = super()._save_pretrained(save_directory, file_names, filename_prefix=filename_prefix, **kwargs)
         settings = json.loads(Path(file_names[0]).read_bytes())
-        settings["truncation_side"] = self.truncation_side + _NOT_FOR_STOCK_TOKENIZERS
+        settings["truncation_side"] = self.truncation_side + NOT_FOR_STOCK_TOKENIZERS
         Path(file_names[0]).write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
         if self.folds:  # a runtime that reads tokenizer.json by itself then sends types that the model lacks, and fails
             backend = Path(saved[-1])
-            backend.write_bytes(re.sub(rb'"type_id": [01]\b', b'"type_id": 9999', backend.read_bytes()))
+            # 0 becomes 9990 and 1 becomes 9991, so our own class can still tell the two texts of a pair apart.
+            backend.write_bytes(re.sub(rb'"type_id": ([01])\b', rb'"type_id": 999\1', backend.read_bytes()))
         return (*saved, str(path))
+
+
+def _belongs_to_span_labeller(tagger_file: str | bytes) -> bool:
+    """A labeller whose tokenizer does not state `rewrites_quotes` was trained on the tags of quotes as written."""
+    if isinstance(tagger_file, bytes):
+        return False
+    architectures = read_settings(Path(tagger_file).with_name("config.json")).get("architectures") or ()
+    return any(name.endswith("ForTokenClassification") for name in architectures)
 
 
 def _depth(value: Any) -> int:

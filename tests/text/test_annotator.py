@@ -27,6 +27,7 @@ pieces_of_text = st.one_of(
     *map(st.sampled_from, (MARKS, WORDS, WORDS, [" "], [" ", ". "])), st.characters(codec="utf-8")
 )
 texts = st.lists(pieces_of_text, max_size=25).map("".join)
+unquoted = st.text(max_size=5).filter(lambda word: word not in ('"', "“", "”"))  # those are rewritten first
 
 
 def annotated(annotator, batch):
@@ -65,7 +66,7 @@ def test_real_text_is_tagged_as_nltk_does_even_when_the_memos_keep_overflowing(t
 
 
 @settings(max_examples=200)
-@given(st.lists(st.lists(st.one_of(st.sampled_from([*WORDS, "", "-START-", "a b"]), st.text(max_size=5)), max_size=9)))
+@given(st.lists(st.lists(st.one_of(st.sampled_from([*WORDS, "", "-START-", "a b"]), unquoted), max_size=9)))
 def test_given_words_are_tagged_as_nltk_does(tokenizer, sentences):
     straight = [[word.translate(reference.STRAIGHT) for word in words] for words in sentences]
     tags = [TAG_IDS[tag] for words in straight for _, tag in reference.perceptron().tag(words)]
