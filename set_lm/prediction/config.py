@@ -16,7 +16,7 @@ class PredictConfig:
         text_column: In a table. Found by its usual names if unset.
         pair_column: In a table. Found by its usual names if unset.
         encoding: Of the input.
-        top_k: How many tokens to offer for each [MASK].
+        top_k: How many tokens to offer for each [MASK] (5 if unset), or how many labels a classifier gives scores for.
     """
 
     model: str
@@ -25,7 +25,7 @@ class PredictConfig:
     text_column: str | None = None
     pair_column: str | None = None
     encoding: str = "utf-8"
-    top_k: int = 5
+    top_k: int | None = None
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "top_k")

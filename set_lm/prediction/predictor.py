@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.finetuning.bio.decoding import decode
-from set_lm.finetuning.bio.spans import Sentence, spans_of
-from set_lm.finetuning.bio.windows import encode_sentences
-from set_lm.finetuning.classification import labelled, text_fields
+from set_lm.finetuning.bio.spans import spans_of
+from set_lm.finetuning.classification import text_fields
 from set_lm.finetuning.encoding import encode_texts, flatten, real_logits
 from set_lm.model.heads import SetForMaskedLM, SetForSequenceClassification, SetForTokenClassification
 from set_lm.model.vocabulary_loss import IGNORED
 from set_lm.support.errors import UserError
 from set_lm.support.models import load_set_tokenizer, load_tokenizer
-from set_lm.text.chars import join, without_surrogates
-from set_lm.text.tags import TAG_IDS
+from set_lm.text.chars import without_surrogates
 from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
 from set_lm.training.loading import load_config, load_trained, task_of
+
+from .classes import classifier_answers, is_regression
+from .spans import label_spans
 
 _HEADS = {
     "ForSequenceClassification": SetForSequenceClassification,
@@ -28,18 +28,23 @@ _HEADS = {
     "ForMaskedLM": SetForMaskedLM,
 }
 _SIZE_NAMES = {1: "single texts", 2: "pairs of texts"}
-_VERB_TAGS = [row for tag, row in TAG_IDS.items() if tag.startswith("VB")]
+_MASK_OFFERS = 5
 
 Text = tuple[str, ...]  # one text, or a pair
 Answer = dict[str, Any]
 
 
 class Predictor:
-    """`Predictor("runs/cola")(["One text.", "Another."])` gives what `set-lm predict` prints, in float32."""
+    """`Predictor("runs/cola")(["One text.", "Another."])` gives what `set-lm predict` prints, in float32.
 
-    def __init__(self, name: str, top_k: int = 5) -> None:
+    `top_k` is how many tokens to offer for each mask, or for how many of its labels a classifier gives `scores`.
+    """
+
+    def __init__(self, name: str, top_k: int | None = None) -> None:
         config = load_config(name)
         kind = task_of(config, name)
+        if top_k is not None:
+            _check_top_k(top_k, name, kind, config)
         if sorted(config.id2label) != list(range(config.num_labels)):
             raise UserError(f"The id2label of {name} must number its labels from 0.")
         self._labels = [config.id2label[number] for number in range(config.num_labels)]
@@ -51,7 +56,7 @@ class Predictor:
         self.model = load_trained(_HEADS[kind], name).to("cuda" if torch.cuda.is_available() else "cpu")
         self.takes_pairs = config.takes_pairs if kind == "ForSequenceClassification" else False
         self._max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
-        self._top_k = min(top_k, config.vocab_size)
+        self._top_k = top_k
 
     def __call__(self, texts: list[str] | list[Text]) -> list[Answer]:
         if isinstance(texts, str):
@@ -79,17 +84,18 @@ class Predictor:
 
     def _classify(self, texts: list[Text]) -> list[Answer]:
         examples, was_cut = encode_texts(self.tokenizer, texts, self._max_length)
-        answers = labelled(self._logits(examples), self._labels if len(self._labels) > 1 else [])
+        answers = classifier_answers(self._logits(examples), self.model.config, self._labels, self._top_k)
         return [answer | {"truncated": True} if cut else answer for answer, cut in zip(answers, was_cut, strict=True)]
 
     def _fill_masks(self, texts: list[str]) -> list[Answer]:
         encoded = self.tokenizer(texts, truncation=True, max_length=self._max_length, return_attention_mask=False)
         fields, mask_id = flatten(encoded), self.tokenizer.mask_token_id
         token_labels = np.where(fields["ids"] == mask_id, 0, IGNORED)
+        count = min(self._top_k or _MASK_OFFERS, self.model.config.vocab_size)
 
         def offers(examples: Examples, batch: Batch) -> list[list[Answer]]:
             hidden = self.model.bert.encode(batch.tokens, batch.rows[: examples.label_counts()[0]])
-            shares, ids = self.model.cls.predictions(hidden).softmax(1).topk(self._top_k)
+            shares, ids = self.model.cls.predictions(hidden).softmax(1).topk(count)
             return [
                 [{"token": self.tokenizer.convert_ids_to_tokens(i), "score": s} for i, s in zip(*row, strict=True)]
                 for row in zip(ids.tolist(), shares.tolist(), strict=True)
@@ -104,41 +110,15 @@ class Predictor:
         ]
 
     def _label_spans(self, texts: list[str]) -> list[Answer]:
-        """A model that was trained with predicates labels each sentence once for each of its verbs."""
-        joined, text_spans = join(texts)
-        annotation, by_verb = self.tokenizer.annotator.annotate(joined, text_spans), self.model.config.marks_predicate
-        sentences, places = [], []  # each with the number of its text, and the offsets of its words there
-        first = 0
-        for words, owner in zip(annotation.sentence_words(joined), annotation.sentence_texts.tolist(), strict=True):
-            tags = annotation.word_tags[first : first + len(words)].tolist()
-            starts = (annotation.word_starts[first : first + len(words)] - text_spans[owner, 0]).tolist()
-            first += len(words)
-            for predicate in (
-                [(i,) for i, tag in enumerate(tags) if tag in _VERB_TAGS] if by_verb else [()] * bool(words)
-            ):
-                sentences.append(Sentence(tuple(words), (), predicate))
-                places.append((owner, starts))
-
-        answers: list[Answer] = [{"frames" if by_verb else "spans": []} for _ in texts]
-        if not sentences:
-            return answers
-        logits = self._logits(encode_sentences(self.tokenizer, sentences, self._max_length))
-        decoded = decode(logits, [len(sentence.words) for sentence in sentences], self._labels)
-        for sentence, (owner, starts), (tags, shares) in zip(sentences, places, decoded, strict=True):
-            stretch = partial(_stretch, texts[owner], sentence.words, starts)
-            spans = [
-                {"label": role, **stretch(start, end), "score": float(shares[start:end].mean())}
-                for role, start, end in spans_of(tags)
-            ]
-            if by_verb:
-                (verb,) = sentence.predicate
-                answers[owner]["frames"].append({"predicate": stretch(verb, verb + 1), "spans": spans})
-            else:
-                answers[owner]["spans"] += spans
-        return answers
+        return label_spans(
+            texts, self.tokenizer, self._logits, self._labels, self._max_length, self.model.config.marks_predicate
+        )
 
 
-def _stretch(text: str, words: tuple[str, ...], starts: list[int], first: int, end: int) -> Answer:
-    """Words `first` to `end`, as characters of the text."""
-    start, stop = starts[first], starts[end - 1] + len(words[end - 1])
-    return {"text": text[start:stop], "start": start, "end": stop}
+def _check_top_k(top_k: int, name: str, kind: str, config: Any) -> None:
+    if top_k < 1:
+        raise UserError(f"--top_k is {top_k}; it must be at least 1.")
+    if kind == "ForTokenClassification":
+        raise UserError(f"{name} labels spans, and gives only the best labelling. Leave --top_k out.")
+    if kind == "ForSequenceClassification" and is_regression(config):
+        raise UserError(f"{name} predicts values, so it has no labels to rank. Leave --top_k out.")
