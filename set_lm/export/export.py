@@ -20,6 +20,7 @@ from .card import measured_scores, model_card
 from .config import ExportConfig
 from .fold import fold, folded_output
 from .onnx_graph import require_onnx, write_graph
+from .staleness import change_since_export
 from .upload import prepare_repository, upload
 
 FORMAT_VERSION = 1
@@ -35,19 +36,28 @@ def export(config: ExportConfig) -> str | None:
     if config.format == "onnx":
         require_onnx()
     identity = {"format_version": FORMAT_VERSION, "format": config.format, "weights": model_fingerprint(config.model)}
-    is_written = _is_written(out, identity)
-    repository = prepare_repository(config.push, config.public) if config.push else None
-
     if shape.uses_grammar or (task == "ForTokenClassification" and config.format == "set"):  # predict splits words
         tokenizer = load_set_tokenizer(config.model, need_tag_rows=False, folds=folded)
     else:
         tokenizer = load_tokenizer(config.model, with_tags=False)
+        if shape.marks_predicate and "token_type_ids" not in tokenizer.model_input_names:
+            names = [*tokenizer.model_input_names, "token_type_ids"]  # they mark the predicate
+            tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+    model = load_trained(getattr(heads, f"Set{task}"), config.model)
+    model = fold(model) if config.format == "bert" else model
+    is_written = _is_written(out, identity)
+    if is_written and (change := change_since_export(out, model, tokenizer)):
+        raise UserError(
+            f"{out} holds something other than this export: {config.model} has changed since, as {change}. "
+            "Choose a new folder for --out, or delete it."
+        )
+    repository = prepare_repository(config.push, config.public) if config.push else None
+
     scores = measured_scores(model_folder(config.model))
     card = model_card(shape, tokenizer, task, config.format, repository or out.resolve().name, scores)
     if not is_written:
         target = out.resolve()  # a link to an empty folder stays a link
         make_folder(target.parent)
-        model = load_trained(getattr(heads, f"Set{task}"), config.model)
         say(f"Exporting {config.model} to {out}")
         with atomic(target) as folder:
             _write(folder, model, tokenizer, config.format)
@@ -98,7 +108,7 @@ def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
         shutil.copyfile(Path(model_package.__file__).with_name("config.py"), folder / "config.py")
         write_graph(model, tokenizer, folder)
     elif form == "bert":
-        _write_weights(folder, fold(model))
+        _write_weights(folder, model)
     else:
         classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
         model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}

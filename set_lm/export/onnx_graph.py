@@ -35,6 +35,8 @@ def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
     """The graph's inputs are the tokenizer's outputs, and its one output is `logits`."""
     import onnxruntime
 
+    if tokenizer.pad_token is None:
+        raise UserError("The model's tokenizer has no padding token, which the batches of an ONNX graph need.")
     names = tokenizer.model_input_names
     traced, checked = (
         tokenizer(texts, padding=True, truncation=True, return_tensors="pt") for texts in (_TRACED, _CHECKED)

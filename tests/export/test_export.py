@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import transformers
 from huggingface_hub import ModelCard
 
 import set_lm
+from set_lm.export.export import _write_weights
 from set_lm.export.fold import fold, folded_output
 from set_lm.prediction.predictor import Predictor
 from set_lm.support.errors import UserError
@@ -88,13 +90,16 @@ def test_onnx_runs_any_shape_and_its_cards_snippet_works(cli, runs, tmp_path, na
     [
         ("ForPreTraining", {}),
         ("ForMaskedLM", {"grammar": "none"}),
+        ("ForMaskedLM", {"tie_word_embeddings": False}),
+        ("ForPreTraining", {"grammar_table": "pos", "grammar_fusion": "concat"}),
+        ("ForTokenClassification", {"classifier_hidden_size": 8, "architectures": ["SetForTokenClassification"]}),
         ("ForSequenceClassification", {"grammar_table": "pos"}),
         ("ForSequenceClassification", {"grammar_table": "pos", "grammar_fusion": "concat"}),
         ("ForTokenClassification", {"grammar": "none", "grammar_table": "dep", "grammar_fusion": "concat"}),
     ],
     ids=str,
 )
-def test_a_folded_model_gives_the_same_logits(task, variant):
+def test_a_folded_model_gives_the_same_logits(task, variant, tmp_path):
     torch.manual_seed(0)
     config = set_lm.SetConfig(vocab_size=300, hidden_size=24, num_hidden_layers=2, **variant)
     model = getattr(set_lm, f"Set{task}")(config).eval()
@@ -103,7 +108,10 @@ def test_a_folded_model_gives_the_same_logits(task, variant):
     ids, tags, segments = torch.randint(104, 300, (2, 9)), torch.randint(1, 98, (2, 9)), torch.randint(2, (2, 9))
     types = 2 * tags + segments if config.uses_grammar else segments
     expected = model(ids, token_type_ids=segments, grammar_ids=tags, dependency_ids=tags)[0]
-    torch.testing.assert_close(fold(model)(ids, token_type_ids=types)[0], expected, atol=1e-5, rtol=0)
+    _write_weights(tmp_path / "out", folded := fold(model))
+    torch.testing.assert_close(
+        type(folded).from_pretrained(tmp_path / "out")(ids, token_type_ids=types)[0], expected, atol=1e-5, rtol=0
+    )
 
 
 def test_the_folding_tokenizer_also_pads_with_folded_types(bert, tokenizer):
@@ -203,3 +211,29 @@ def test_out_may_be_a_link_but_not_the_current_folder(cli, pretrained, tmp_path,
     assert (tmp_path / "empty/README.md").exists()
     (tmp_path / "empty/export.json").write_text("[]")
     assert "export.json was not written by set-lm" in cli("export", pretrained, "--out", tmp_path / "link", fails=True)
+
+
+@pytest.mark.parametrize("form", ["set", "bert"])
+def test_an_export_is_stale_once_its_models_config_or_tokenizer_is_edited(cli, runs, tmp_path, form):
+    model = shutil.copytree(runs["classifier"] / "final", tmp_path / "model")
+    command = ["export", model, "--out", tmp_path / "out", "--format", form]
+    cli(*command)
+    written = contents(tmp_path / "out")
+    for name, change, cause in [
+        ("config.json", {"id2label": {"0": "no", "1": "yes"}}, "id2label.0 was blame and is now no"),
+        ("config.json", {"layer_norm_eps": 0.1}, "layer_norm_eps"),
+        ("tokenizer_config.json", {"do_lower_case": False}, "other rules"),
+        ("tokenizer_config.json", {"model_max_length": 9}, "model_max_length was 256 and is now 9"),
+        ("tagger.json", {"note": "edited"}, "tagger.json"),
+    ]:
+        original = (model / name).read_bytes()
+        (model / name).write_text(json.dumps(json.loads(original) | change))
+        assert cause in cli(*command, fails=True)
+        (model / name).write_bytes(original)
+    (model / "config.json").write_text(json.dumps(read_json(model / "config.json") | {"transformers_version": "5.0"}))
+    cli(*command)
+    assert contents(tmp_path / "out") == written
+
+
+def test_public_without_an_upload_is_refused(cli, pretrained, tmp_path):
+    assert "Add --push" in cli("export", pretrained, "--out", tmp_path / "out", "--public", fails=True)

@@ -1,0 +1,60 @@
+"""Whether an export still says what its model says, after the model's config or tokenizer may have been edited.
+
+Both sides are loaded and compared, not their files. So an export by an earlier release of set-lm or of transformers,
+which spells the same settings another way, still counts as current.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+
+from set_lm.model.config import SetConfig
+from set_lm.support.errors import first_difference
+from set_lm.support.files import digest_of
+from set_lm.support.models import load_set_tokenizer, load_tokenizer, same_ids
+from set_lm.text.tokenizer import SET_SETTINGS, TAGGER_FILE
+
+# These say how a config was saved, not what the model computes.
+_BOOKKEEPING = ("auto_map", "architectures", "dtype", "transformers_version", "_name_or_path")
+_TOKENIZER_SETTINGS = ("model_max_length", "truncation_side", "padding_side", "split_special_tokens", *SET_SETTINGS)
+_FOLDED_TAGS = "bert.embeddings.token_type_embeddings.weight"
+
+
+def _config_settings(config: Any) -> dict[str, Any]:
+    settings = json.loads(config.to_json_string(use_diff=False))
+    return {name: value for name, value in settings.items() if name not in _BOOKKEEPING}
+
+
+def _tokenizer_settings(tokenizer: Any) -> dict[str, Any]:
+    settings = {name: getattr(tokenizer, name, None) for name in _TOKENIZER_SETTINGS}
+    pair = tokenizer("a", "b", return_token_type_ids=True)
+    return settings | {
+        "special tokens": tokenizer.special_tokens_map,
+        "outputs": tokenizer.model_input_names,
+        "the encoding of a pair": [pair["input_ids"], pair["token_type_ids"]],
+        TAGGER_FILE: digest_of(getattr(tokenizer, "tagger_parameters", b"").decode()),
+    }
+
+
+def change_since_export(out: Path, model: Any, tokenizer: Any) -> str | None:
+    """Name the first difference between the export in `out` and the model and tokenizer that would be written now."""
+    folder = str(out.absolute())
+    if (out / TAGGER_FILE).exists():
+        exported = load_set_tokenizer(folder, need_tag_rows=False)
+    else:
+        exported = load_tokenizer(folder, with_tags=False)
+    exported_config = type(model.config).from_pretrained(out)
+    if change := first_difference(_config_settings(exported_config), _config_settings(model.config)):
+        return change
+    if not same_ids(exported, tokenizer):
+        return "its tokenizer has another vocabulary or other rules"
+    if change := first_difference(_tokenizer_settings(exported), _tokenizer_settings(tokenizer)):
+        return f"its tokenizer's {change}"
+    if not isinstance(model.config, SetConfig):  # a stock BERT has the grammar settings only in its weights
+        with safe_open(out / "model.safetensors", "pt") as weights:
+            if not torch.allclose(weights.get_tensor(_FOLDED_TAGS), model.get_parameter(_FOLDED_TAGS), atol=1e-5):
+                return "its grammar settings are others"
+    return None
