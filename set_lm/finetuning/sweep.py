@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.support.errors import UserError
 from set_lm.support.files import write_bytes, write_json
 from set_lm.support.models import FINAL
 from set_lm.training.batches import Examples, Plan
-from set_lm.training.checkpoints import CHECKPOINTS, remove_checkpoints, saved_steps
+from set_lm.training.checkpoints import CHECKPOINTS, WEIGHTS, remove_checkpoints, saved_steps
 from set_lm.training.final_model import install_model
 from set_lm.training.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.training.log import LOG, PLOT
@@ -37,7 +38,7 @@ from .figures import confusion_picture
 from .overlaps import with_overlaps
 from .problem import TRAIN, VALIDATION, Prediction, Problem
 from .task import make_task
-from .variant import starting_model, starting_tokenizer
+from .variant import change_since_training, starting_model, starting_tokenizer
 
 CELLS = "runs"
 _RATES = "rate_by_width"  # among the defaults that a run records
@@ -70,6 +71,21 @@ def _identity(problem: Problem, config: FinetuneConfig) -> dict[str, Any]:
     return {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
 
 
+def _require_resumable(config: FinetuneConfig, identity: dict[str, Any], grid: dict[str, list]) -> None:
+    """Refuse the folder of a sweep that is another's, and change nothing.
+
+    The first release recorded no fingerprint of the base's config and tokenizer, but its saved models show both.
+    """
+    out = Path(config.out).expanduser()
+    require_claimable(out, identity | grid, tuple(grid))
+    if (record := read_run(out)) is None or MODEL_FILES in record["identity"]:
+        return
+    saved = sorted(weights.parent for weights in out.glob(f"{CELLS}/*/{FINAL}/{WEIGHTS}"))
+    saved += [step for cell in sorted(out.glob(f"{CELLS}/*")) for step in saved_steps(cell)]
+    if saved and (change := change_since_training(config.model, str(saved[0].absolute()))):
+        raise UserError(f"{out} holds another run than {config.model} now gives: {change}. Choose another --out.")
+
+
 @contextmanager
 def claimed_for_sweeps(
     config: FinetuneConfig, kind: str, sweeps: Mapping[str, tuple[Problem, FinetuneConfig]], runtime: Runtime
@@ -81,7 +97,7 @@ def claimed_for_sweeps(
 
     def check() -> None:
         for problem, inner in sweeps.values():
-            require_claimable(Path(inner.out), _identity(problem, inner) | _grid(inner, out), tuple(grid))
+            _require_resumable(inner, _identity(problem, inner), _grid(inner, out))
 
     runtime.on_main(check)
     rates = runtime.on_main(lambda: _default_rates((inner for _, inner in sweeps.values()), out))
@@ -96,6 +112,7 @@ def sweep(
     out = Path(config.out).expanduser()
     job = job_folder or out
     identity, grid = runtime.on_main(lambda: (_identity(problem, config), _grid(config, job)))
+    runtime.on_main(lambda: _require_resumable(config, identity, grid))
     rates = runtime.on_main(lambda: _default_rates([config], job))
     config = replace(config, train=replace(config.train, lr=grid["train.lr"]))
     tokenizer = starting_tokenizer(config, problem)

@@ -7,15 +7,17 @@ from typing import Any
 import torch
 
 from set_lm.model.config import SetConfig
-from set_lm.support.errors import UserError
+from set_lm.support.errors import UserError, first_difference
 from set_lm.support.files import digest_of
-from set_lm.support.models import load_set_tokenizer, load_tokenizer
+from set_lm.support.models import load_set_tokenizer, load_tokenizer, same_ids
 from set_lm.training.loading import load_config, load_for_new_task
 
 from .config import FinetuneConfig
 from .problem import Problem
 
 NEW_GRAMMAR_WEIGHTS = "bert.grammar_"
+# The settings that change what an encoder computes from the same weights.
+_COMPUTING_SETTINGS = ("hidden_act", "layer_norm_eps", "num_attention_heads", "num_hidden_layers")
 
 
 def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
@@ -71,3 +73,14 @@ def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, see
             generator.manual_seed(int(digest_of([seed, name]), 16))
             parameter.detach().normal_(0, model.config.initializer_range * (parameter.dim() > 1), generator=generator)
     return model
+
+
+def change_since_training(base: str, trained: str) -> str | None:
+    """Name a difference between the config or tokenizer of `base` and those of a model that was fine-tuned from it."""
+    before, now = (
+        {name: getattr(one, name) for name in _COMPUTING_SETTINGS} for one in map(load_config, (trained, base))
+    )
+    if change := first_difference(before, now):
+        return change
+    is_same = same_ids(*(load_tokenizer(name, with_tags=False) for name in (trained, base)))
+    return None if is_same else "its tokenizer gives other ids than the run was trained on"

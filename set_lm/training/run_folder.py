@@ -24,6 +24,7 @@ IDENTITY, CONFIG, METRICS = "run.json", "config.yaml", "metrics.json"
 # The part of an identity that holds the fingerprints of a model's files. Two identities are compared on it only if both
 # have it: the first release recorded none, and a run can resume without the model that gave it its embeddings.
 MODEL_FILES = "model_files"
+_SPLIT_SETTINGS = ("dev_share", "split_seed")  # they may differ as long as the examples and their splits are the same
 
 
 def plain(config: Any) -> dict[str, Any]:
@@ -62,7 +63,11 @@ def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[st
         )
     is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
     grown = {key: now[key] for key in may_grow if is_open or {*before[key]} <= {*now[key]}}
+    if before.get("data") == now.get("data"):
+        grown |= {key: now[key] for key in _SPLIT_SETTINGS if key in now}
     if change := first_difference(before | grown, now):
+        if change.startswith("data was the examples") and "defaults" not in record:
+            change += " (set-lm 0.1.0 started it, and may have read or split the same file another way)"
         raise UserError(f"{folder} holds another run: {change}. Choose another --out, or put that setting back.")
     files_before, files_now = record["identity"].get(MODEL_FILES), identity.get(MODEL_FILES)
     if files_before and files_now and files_before != files_now:

@@ -96,3 +96,18 @@ def test_an_overlap_that_the_release_left_among_its_notes_stands_beside_the_scor
         assert cli(*expected["commands"][out].split()).count(overlap) == 1
         assert overlap in read_json(f"{out}/metrics.json")["overlaps"][0]
     assert overlap in Path("comparison/report.html").read_text()
+
+
+@pytest.mark.parametrize("out", ["classifier", "stopped-labeller", "comparison"])
+def test_a_run_without_fingerprints_is_still_refused_once_its_base_changed(cli, expected, out):
+    command, before = expected["commands"][out].split(), contents(Path(out))
+    for file, old, new, message in (
+        ("config.json", '"gelu', '"relu', "hidden_act was gelu and is now relu"),
+        ("tokenizer.json", '"dog"', '"hound"', "its tokenizer gives other ids"),
+    ):
+        path = Path("pretrained/final", file)
+        original = path.read_text()
+        path.write_text(original.replace(old, new))
+        assert message in cli(*command, fails=True)
+        path.write_text(original)
+    assert contents(Path(out)) == before
