@@ -4,6 +4,7 @@ import argparse
 import difflib
 import glob
 import inspect
+import re
 import sys
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -11,20 +12,14 @@ from types import NoneType
 from typing import Any, NoReturn, get_args
 
 import docstring_parser
-from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from jsonargparse import ArgumentError, Namespace
 
 from set_lm.support.errors import UserError
+from set_lm.support.options import option_parser
 from set_lm.support.presets import presets
 from set_lm.support.textfile import open_text
 
 from .commands import COMMANDS, Command
-
-_SWITCHES = (
-    "--dry_run",
-    "--jsonl",
-    "--public",
-    *("--train.compile", "--train.cuda_graphs", "--train.deterministic", "--train.kernels"),
-)
 
 
 class UsageError(UserError):
@@ -37,15 +32,15 @@ def parse(arguments: list[str]) -> tuple[Command, Any]:
         _overview(arguments)
     if "" in arguments:  # as a path it would mean the current folder
         raise UsageError(f"The argument after {arguments[arguments.index('') - 1]} is empty. Is a variable unset?")
-    command, rest = COMMANDS[name], _normalized(arguments[len(name.split()) :])
-    parser = ArgumentParser(
+    if empty := next((argument for argument in arguments if re.fullmatch(r"--[^=]+=", argument)), None):
+        raise UsageError(f"The value of {empty[:-1]} is empty. Is a variable unset?")
+    command, rest = COMMANDS[name], _normalized(arguments[len(name.split()) :], _switches(COMMANDS[name].config))
+    parser = option_parser(
         prog=f"set-lm {name}",
         usage=" ".join(["%(prog)s", *(s["metavar"] for n, s in command.arguments.items() if n[0] != "-"), "[options]"]),
         description=_summary(command),
-        exit_on_error=False,
         allow_abbrev=False,
         print_config=None,
-        parser_mode="yaml",
     )
     for argument, settings in command.arguments.items():
         parser.add_argument(argument, help=_help(command, argument.removeprefix("--")), **settings)
@@ -64,6 +59,9 @@ def parse(arguments: list[str]) -> tuple[Command, Any]:
         parsed = parser.parse_args(rest)
         if parsed.get("tasks") == []:  # naming none would otherwise override those of --config
             parsed.tasks = parser.get_defaults().tasks or []
+        for option, _, value in (argument.removeprefix("--").partition("=") for argument in rest):
+            if option.endswith("column") and option in parsed:  # null unsets other options, but may name a column
+                parsed[option] = value
         _require_values(command.config, parsed, f" (see {file})" if (file := parsed.get("config")) else "")
         settings = parser.instantiate(parsed).as_dict()
     except ArgumentError as error:
@@ -104,7 +102,14 @@ def _overview(arguments: list[str]) -> NoReturn:
     raise UsageError(f"`set-lm {given}` is no command.\n{text}" if given else f"Name a command.\n{text}")
 
 
-def _normalized(arguments: list[str]) -> list[str]:
+def _switches(config: Any, prefix: str = "--") -> set[str]:
+    """The options that are on or off."""
+    found = {prefix + field.name for field in fields(config) if bool in (field.type, *get_args(field.type))}
+    sections = (field for field in fields(config) if is_dataclass(field.type))
+    return found.union(*(_switches(section.type, f"{prefix}{section.name}.") for section in sections))
+
+
+def _normalized(arguments: list[str], switches: set[str]) -> list[str]:
     """Accept --dry-run for --dry_run, a switch without a value, a,b for the list [a,b], and positionals anywhere."""
     positionals, options, pending = [], [], list(arguments)
     while pending:
@@ -114,7 +119,7 @@ def _normalized(arguments: list[str]) -> list[str]:
             continue
         option, equals, value = argument[2:].partition("=")
         option, values = "--" + option.replace("-", "_"), [value] if equals else []
-        if option in _SWITCHES:
+        if option in switches:
             values = values or [pending.pop(0) if pending[:1] in (["true"], ["false"]) else "true"]
         while pending and not pending[0].startswith("--") and (not values or option == "--variants"):
             values.append(pending.pop(0))

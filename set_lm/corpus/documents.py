@@ -1,24 +1,33 @@
 """Readers: each turns a file or a stream of records into passages of documents."""
 
+import html
+import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from set_lm.support.columns import Column
 from set_lm.support.errors import UserError
-from set_lm.support.tables import TABLE_SUFFIXES, Column, read_json_lines, read_table
+from set_lm.support.reading import Reading
+from set_lm.support.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_json_lines, read_table
 from set_lm.support.textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
 
+from .annotated import conllu_lines, has_tagged_words, is_conllu
 from .config import Layout
 from .layout import SAMPLE_CHARS, cut_boilerplate, detect_layout, split_at_blank_lines
 
+TABLE, JSON_LINES, WIKI_DOCS, CONLLU, PLAIN_TEXT = "a table", "JSON Lines", "<doc> elements", "CoNLL-U", "plain text"
 PASSAGE_CHARS = 2_000_000
 _TEXT_COLUMNS = ("text", "content", "body", "document", "article", "sentence")
 _DOC_OPENING = re.compile(r"<doc(?: [^\n]*)?>")
 _JSON_OPENING = re.compile(r'\{\s*"')
+_ENTITY = re.compile(r"&#?\w{1,30};")  # with its semicolon, unlike the &copy=1 of an address
+_TOP_LINES, _TOP_CHARS = 50, 20_000  # a file's form is judged by its start
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,25 +44,89 @@ def text_column(name: str | None) -> Column:
     return Column.named("--column", name, _TEXT_COLUMNS)
 
 
-def read_file(path: Path, encoding: str, column: str | None, layout: Layout | None) -> Iterator[Passage]:
-    suffix = format_suffix(path)
-    hint = {"advice": f"Name this file's encoding, as in --encoding {shlex.quote(f'{path.name}=latin-1')}"}
-    if suffix in TABLE_SUFFIXES:
-        yield from read_records(read_table(path, [text_column(column)], encoding, **hint), path, layout)
+def _encoding_hint(path: Path) -> dict[str, str]:
+    return {"advice": f"Name this file's encoding, as in --encoding {shlex.quote(f'{path.name}=latin-1')}"}
+
+
+def _top(lines: Iterator[str]) -> list[str]:
+    """The first lines, up to and beyond the first that is not blank."""
+    top, size, filled = [], 0, 0
+    for line in lines:
+        top.append(line)
+        size, filled = size + len(line), filled + (not line.isspace())
+        if filled and (filled >= _TOP_LINES or size >= _TOP_CHARS):
+            break
+    return top
+
+
+def _first_record(top: list[str]) -> dict[str, Any]:
+    """The JSON object on the first line that is not blank, if there is one."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(next((line for line in top if not line.isspace()), "")), dict):
+            return record
+    return {}
+
+
+def _form_of_text(top: list[str], suffix: str) -> str:
+    opening = next((line.strip() for line in top if not line.isspace()), "")
+    if suffix in JSON_SUFFIXES or (_JSON_OPENING.match(opening) and (suffix != ".txt" or _first_record(top))):
+        return JSON_LINES  # wikiextractor --json writes no suffix
+    if _DOC_OPENING.fullmatch(opening):
+        return WIKI_DOCS
+    return CONLLU if suffix == ".conllu" or is_conllu(top) else PLAIN_TEXT
+
+
+def _is_table(path: Path) -> bool:
+    return format_suffix(path) in set(TABLE_SUFFIXES) - set(JSON_SUFFIXES)
+
+
+def form_of(path: Path, encoding: str) -> str:
+    """How `read_file` will read this file."""
+    if _is_table(path):
+        return TABLE
+    with open_text(path, encoding, **_encoding_hint(path)) as file:
+        return _form_of_text(_top(checked_lines(file, path)), format_suffix(path))
+
+
+def read_file(
+    path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading | None = None
+) -> Iterator[Passage]:
+    reading, hint = reading or Reading(path.name), _encoding_hint(path)
+    if _is_table(path):
+        yield from read_records(read_table(path, [text_column(column)], encoding, reading, **hint), path, layout)
         return
     with open_text(path, encoding, **hint) as file:
-        lines, top = checked_lines(file, path), []
-        for line in lines:
-            top.append(line)
-            if not line.isspace():
-                break
-        opening = top[-1].strip() if top else ""
-        if _DOC_OPENING.fullmatch(opening):
-            yield from _read_wikiextractor(chain(top, lines), path)
-        elif suffix != ".txt" and _JSON_OPENING.match(opening):  # wikiextractor --json writes no suffix
-            yield from read_records(read_json_lines(path, [text_column(column)], encoding, **hint), path, layout)
+        top = _top(rest := checked_lines(file, path))
+        form, lines = _form_of_text(top, format_suffix(path)), chain(top, rest)
+        if form == JSON_LINES:
+            yield from _read_json(path, encoding, column, layout, reading, keys=set(_first_record(top)))
+        elif form == WIKI_DOCS:
+            yield from _read_wikiextractor(lines, path, layout or "paragraphs")
+        elif form == CONLLU:
+            yield from _read_plain_text(conllu_lines(lines, path), layout or "sentences")
+        elif layout is None and has_tagged_words(top):
+            raise UserError(
+                f"{path} has a word and its tag on each line, and each line would become a sentence. Save its "
+                "sentences as plain text or CoNLL-U. If it is prose after all, name its --layout."
+            )
         else:
-            yield from _read_plain_text(chain(top, lines), layout)
+            yield from _read_plain_text(lines, layout)
+
+
+def _unescaped(text: str) -> str:
+    """wikiextractor writes `&` as `&amp;`, and so on."""
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
+def _read_json(
+    path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, keys: set[str]
+) -> Iterator[Passage]:
+    """`keys` are those of the first record, and tell wikiextractor's output. Its older versions write no revid."""
+    rows = read_json_lines(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
+    if {"id", "url", "title", "text"} <= keys and ("revid" in keys or not format_suffix(path)):
+        rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
+        layout = layout or "paragraphs"
+    return read_records(rows, path, layout)
 
 
 def read_records(rows: Iterable[tuple[int, Any]], name: object, layout: Layout | None) -> Iterator[Passage]:
@@ -67,7 +140,7 @@ def read_records(rows: Iterable[tuple[int, Any]], name: object, layout: Layout |
         yield Passage("\n\n".join(books), layout, boilerplate_chars=cut)
 
 
-def _read_wikiextractor(lines: Iterable[str], path: Path) -> Iterator[Passage]:
+def _read_wikiextractor(lines: Iterable[str], path: Path, layout: Layout) -> Iterator[Passage]:
     body: list[str] = []
     opened_at = size = 0
     for number, line in enumerate(lines, start=1):
@@ -79,8 +152,7 @@ def _read_wikiextractor(lines: Iterable[str], path: Path) -> Iterator[Passage]:
             if not line.isspace():
                 raise UserError(f"{path}, line {number}, lies outside any <doc> element.")
         elif line.startswith("</doc>"):
-            text = "".join(body).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-            yield Passage(text, "paragraphs")
+            yield Passage(_unescaped("".join(body)), layout)
             opened_at = 0
         else:
             body.append(line)

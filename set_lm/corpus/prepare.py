@@ -15,11 +15,13 @@ from .config import PrepareConfig
 from .merge import merge
 from .parts import PartStore
 from .shards import FORMAT_VERSION, MANIFEST, PARTS, TOKENIZER, Corpus, read_manifest
-from .sources import Source, open_source
+from .sources import Source, open_source, require_options_apply
 from .tagging import BlockTagger
 
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
+
+_SOURCES_DESCRIBED = 5  # a pattern that the shell has expanded may make thousands
 
 
 def prepare(config: PrepareConfig) -> dict[str, Any] | None:
@@ -28,6 +30,7 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     if visible_entries(out) and not ((out / MANIFEST).exists() or (out / PARTS).exists()):
         raise UserError(f"{out} holds other files. Choose a new or empty folder for --out.")
     sources = [open_source(name, config) for name in config.sources]
+    require_options_apply(config, sources)
     say(f"Preparing {sum(len(source.record['files']) for source in sources):,} files into {out}")
     tokenizer = load_set_tokenizer(config.tokenizer)
     recipe = {
@@ -45,6 +48,8 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         is_finished = _is_finished(out, recipe)
         if not is_finished:
             make_folder(out / PARTS)
+            for source in sources[:_SOURCES_DESCRIBED]:
+                say(f"{source.name}: {source.description()}")
             inputs = [part for source in sources for part in source.inputs]
             tagger = BlockTagger(tokenizer, config.max_sentence_words)
             try:

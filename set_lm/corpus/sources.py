@@ -6,30 +6,36 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, fields
 from fnmatch import fnmatch
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentError
 
+from set_lm.support.columns import find_columns
 from set_lm.support.errors import UserError
 from set_lm.support.files import checksum
 from set_lm.support.hub import HUB_PREFIX, open_dataset, stream_rows
+from set_lm.support.options import option_parser
 from set_lm.support.presets import presets
-from set_lm.support.progress import explained
-from set_lm.support.tables import find_columns
+from set_lm.support.progress import explained, say
+from set_lm.support.reading import Reading, excerpt
+from set_lm.support.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, is_bookkeeping
 from set_lm.support.textfile import COMPRESSIONS, codec_named, format_suffix
 
 from .config import PrepareConfig, SourceOptions
-from .documents import Passage, capped, read_file, read_records, text_column
+from .documents import JSON_LINES, TABLE, Passage, capped, form_of, read_file, read_records, text_column
 
 BLOCK_CHARS = 4_000_000  # the unit of work, and the most that a kill can lose for each worker
 _EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # rough characters a stored byte
 _USUAL_HUB_FILE_CHARS = 500_000_000
+_PASSAGES_SEARCHED = 20  # for an example that is not empty
+_HUB_OPTIONS = ("hub_config", "split", "revision")
 _NOT_PLAIN_TEXT = (
     *(".zip", ".tar", ".tgz", ".xz", ".7z", ".rar"),
-    *(".epub", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".xml"),
+    *(".epub", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".xml", ".html", ".htm"),
+    *UNREADABLE_TABLE_SUFFIXES,
 )
 
 
@@ -46,26 +52,63 @@ class Source:
     name: str
     record: dict[str, Any]  # for the manifest: options, and the checksum or address of each file
     inputs: list[Input]
+    description: Callable[[], str]  # what will be read, for people
+    local_files: dict[Path, str] | None  # with their encodings; None for a Hub dataset
 
 
 def open_source(name: str, config: PrepareConfig) -> Source:
     settings = {field.name: getattr(config, field.name) for field in fields(SourceOptions)}
     location = name
+    own: dict[str, Any] = {}
     file = Path(name).expanduser() if name.lower().endswith((".yaml", ".yml")) else presets("sources").get(name)
     if file is not None:
         if file.name != Path(name).name and Path(name).exists():
             raise UserError(f"{name} is both a preset and a local path. Write ./{name} for the path, or {file}.")
         location, own = _read_source_file(file, settings)
         settings = {key: value or own.get(key, value) for key, value in settings.items()}
-    options = SourceOptions(**settings)
+    options, local_files = SourceOptions(**settings), None
     if hub_dataset := location.removeprefix(HUB_PREFIX) if location.startswith(HUB_PREFIX) else None:
-        files, inputs = _hub_inputs(hub_dataset, options)
+        files, inputs, description = _hub_inputs(hub_dataset, options)
     else:
-        files, inputs = _local_inputs(location, options, Path(config.out))
+        paths = _local_files(location, Path(config.out))
+        files, inputs = _local_inputs(location, paths, options)
+        local_files = {path: _encoding_of(path, options.encoding) for path in paths.values()}
+        description = partial(_describe_files, local_files, options)
     if options.max_documents or options.max_words:
         inputs = [_capped_input(inputs, options)]
-    given = {key: value for key, value in asdict(options).items() if value}
-    return Source(name, {"hub_dataset": hub_dataset, "options": given, "files": files}, inputs)
+    record = {"hub_dataset": hub_dataset, "options": {k: v for k, v in asdict(options).items() if v}, "files": files}
+    source = Source(name, record, inputs, description, local_files)
+    require_options_apply(SourceOptions(**own), [source], prefix=f"In {file}, ")
+    return source
+
+
+def require_options_apply(options: SourceOptions, sources: list[Source], prefix: str = "--") -> None:
+    """Refuse an option that none of these sources has a use for."""
+    has_hub_dataset = any(source.local_files is None for source in sources)
+    files = {path: encoding for source in sources for path, encoding in (source.local_files or {}).items()}
+    if not has_hub_dataset and (name := next((name for name in _HUB_OPTIONS if getattr(options, name)), None)):
+        raise UserError(f"{prefix}{name} is for a Hub dataset, {HUB_PREFIX}ID, not for local files. Leave it out.")
+    forms = (form_of(path, encoding) for path, encoding in files.items())
+    if options.column and not has_hub_dataset and not any(form in (TABLE, JSON_LINES) for form in forms):
+        raise UserError(
+            f"{prefix}column is for tables and Hub datasets, and these files have no columns. Leave it out."
+        )
+    text_files = [path for path in files if format_suffix(path) not in BINARY_SUFFIXES]
+    for rule in _encoding_rules(options.encoding):
+        if not any(_is_ruled(path, rule) for path in text_files):
+            raise UserError(f"{prefix}encoding {rule} matches no local text file. Correct it, or leave it out.")
+
+
+def _describe_files(files: dict[Path, str], options: SourceOptions) -> str:
+    """Their number and size, and how the first one is read."""
+    path, encoding = next(iter(files.items()))
+    reading = Reading(path.name)
+    passages = read_file(path, encoding, options.column, options.layout, reading)
+    first = next((passage.text for passage in islice(passages, _PASSAGES_SEARCHED) if passage.text.strip()), "")
+    size = sum(file.stat().st_size for file in files) / 1e6
+    columns = f" ({reading.columns})" if reading.taken else ""
+    form = form_of(path, encoding)
+    return f"{len(files):,} files, {size:,.1f} MB. {path.name} is read as {form}{columns}, and begins {excerpt(first)}"
 
 
 def _read_source_file(file: Path, known: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -77,7 +120,7 @@ def _read_source_file(file: Path, known: dict[str, Any]) -> tuple[str, dict[str,
         raise UserError(f"{file} must set `source` to a path or to {HUB_PREFIX}ID.")
     if unknown := set(map(str, settings)) - known.keys() - {"source"}:
         raise UserError(f"{file} sets {min(unknown)}, which is none of: source, {', '.join(known)}.")
-    location, parser = settings.pop("source"), ArgumentParser(exit_on_error=False)
+    location, parser = settings.pop("source"), option_parser()
     parser.add_class_arguments(SourceOptions)
     try:
         return location, parser.parse_object({k: v for k, v in settings.items() if v is not None}).as_dict()
@@ -97,7 +140,7 @@ def _capped_input(inputs: list[Input], options: SourceOptions) -> Input:
     )
 
 
-def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list[Input]]:
+def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list[Input], Callable[[], str]]:
     split = options.split or "train"
     stream, addresses = open_dataset(name, options.hub_config, split, options.revision)
     column = options.column or "text"
@@ -113,12 +156,16 @@ def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list
         for number, row in rows:
             if column not in row:
                 find_columns(list(row), [text_column(column)], f"{where}, record {number},")
-            yield from read_records([(number, [row[column]])], where, options.layout)
+            (passage,) = read_records([(number, [row[column]])], where, options.layout)
+            if (index, number) == (0, 1):  # said only now, since to look ahead would fetch the file twice
+                say(f"{name} begins {excerpt(passage.text)}")
+            yield passage
 
     identity = [addresses, column, options.layout]
     chars = known_size // count or _USUAL_HUB_FILE_CHARS
     inputs = [Input([identity, index], chars, partial(read, index), is_one_block=False) for index in range(count)]
-    return {address.partition("@")[2].partition("/")[2] or address: address for address in addresses}, inputs
+    files = {address.partition("@")[2].partition("/")[2] or address: address for address in addresses}
+    return files, inputs, lambda: f"{len(files):,} files of the split {split!r}, with --column {column!r}"
 
 
 def _local_files(location: str, out: Path) -> dict[str, Path]:
@@ -135,30 +182,41 @@ def _local_files(location: str, out: Path) -> dict[str, Path]:
         matches += [file for match in matches if match.is_dir() for file in _local_files(str(match), out).values()]
     out = out.resolve()
     files = sorted({file for file in matches if file.is_file() and not file.resolve().is_relative_to(out)})
+    files = [file for file in files if not is_bookkeeping(file)]
     if not files:
         hint = "" if path.exists() else f" For a dataset on the Hub, write {HUB_PREFIX}{location}."
         raise UserError(f"No files found at {location}.{hint}")
     return {str(file.relative_to(path) if path.is_dir() else file): file for file in files}
 
 
+def _encoding_rules(given: str | list[str]) -> list[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def _is_ruled(path: Path, rule: str) -> bool:
+    pattern = rule.rpartition("=")[0]
+    return not pattern or pattern == path.name or fnmatch(str(path), pattern) or fnmatch(str(path), f"*/{pattern}")
+
+
 def _encoding_of(path: Path, rules: str | list[str]) -> str:
     """The last rule that matches wins."""
     encoding = "utf-8"
-    for rule in [rules] if isinstance(rules, str) else rules:
-        pattern, _, name = rule.rpartition("=")
-        codec_named(name)
-        if not pattern or pattern == path.name or fnmatch(str(path), pattern) or fnmatch(str(path), f"*/{pattern}"):
+    for rule in _encoding_rules(rules):
+        codec_named(name := rule.rpartition("=")[2])
+        if _is_ruled(path, rule):
             encoding = name
     return encoding
 
 
 def _read_files(files: list[tuple[Path, str]], options: SourceOptions) -> Iterator[Passage]:
     for path, encoding in files:
-        yield from read_file(path, encoding, options.column, options.layout)
+        reading = Reading(path.name)
+        yield from read_file(path, encoding, options.column, options.layout, reading)
+        for note in reading.notes:
+            say(note)
 
 
-def _local_inputs(location: str, options: SourceOptions, out: Path) -> tuple[dict[str, str], list[Input]]:
-    files = _local_files(location, out)
+def _local_inputs(location: str, files: dict[str, Path], options: SourceOptions) -> tuple[dict[str, str], list[Input]]:
     if odd := next((path for path in files.values() if format_suffix(path) in _NOT_PLAIN_TEXT), None):
         raise UserError(f"{odd} is no plain text. Unpack or convert it, or leave it out with a glob.")
     with explained(f"Taking the checksums of {location}"), ThreadPoolExecutor(8) as pool:

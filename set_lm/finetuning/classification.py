@@ -12,11 +12,14 @@ from torch import Tensor
 from set_lm.model.heads import SetForSequenceClassification
 from set_lm.model.vocabulary_loss import IGNORED
 from set_lm.support.files import digest_of
+from set_lm.support.progress import Meter
 from set_lm.training.batches import Batch, Examples
 
-from .encoding import encode_texts, logits_of, probabilities
+from .encoding import concatenate, encode_texts, logits_of, probabilities
 from .metrics import confusion, score, scores_by_class
 from .problem import TRAIN, Prediction
+
+_TEXTS_BETWEEN_UPDATES = 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,23 @@ def labelled(logits: np.ndarray, classes: list[str]) -> list[Prediction]:
     return [{"label": classes[number], "score": share} for number, share in best]
 
 
+def _encode_split(tokenizer: Any, split: Split, max_length: int, label: str) -> tuple[Examples, np.ndarray]:
+    """As `encode_texts`, with progress shown."""
+    parts = []
+    with Meter(label, len(split.texts)) as meter:
+        for start in range(0, len(split.texts), _TEXTS_BETWEEN_UPDATES):
+            some = slice(start, start + _TEXTS_BETWEEN_UPDATES)
+            labels = None if split.labels is None else split.labels[some]
+            examples, was_cut = encode_texts(tokenizer, split.texts[some], max_length, labels)
+            parts.append(
+                {name: array for name, array in vars(examples).items() if array is not None} | {"cut": was_cut}
+            )
+            meter.update(done := start + len(examples), f"{done:,} texts")
+    fields = concatenate(parts)
+    was_cut = fields.pop("cut")
+    return Examples(**fields), was_cut
+
+
 @dataclass
 class Classification:
     splits: dict[str, Split]
@@ -46,6 +66,7 @@ class Classification:
     notes: list[str] = field(default_factory=list)
     origin: str = "a local file"
     overlaps: list[str] = field(default_factory=list)
+    text_columns: list[str] | None = None  # what the training file calls the text, or the two of a pair
 
     def __post_init__(self) -> None:
         self.head, self.metric, self.needs_words = SetForSequenceClassification, self.metrics[0], False
@@ -59,6 +80,7 @@ class Classification:
             "problem_type": "single_label_classification" if self.classes else "regression",
             "classifier_hidden_size": self.classifier_size,
             "takes_pairs": len(self.splits[TRAIN].texts[0]) == 2,
+            "text_columns": self.text_columns,
         }
 
     @property
@@ -77,7 +99,7 @@ class Classification:
     def encode(self, tokenizer: Any, max_length: int) -> tuple[dict[str, Examples], list[str]]:
         encoded, notes = {}, []
         for name, split in self.splits.items():
-            encoded[name], was_cut = encode_texts(tokenizer, split.texts, max_length, split.labels)
+            encoded[name], was_cut = _encode_split(tokenizer, split, max_length, f"Tokenizing the {name} set")
             if was_cut.any():
                 notes.append(f"{was_cut.sum():,} of {len(was_cut):,} {name} texts were cut to {max_length} tokens.")
         return encoded, notes

@@ -22,7 +22,8 @@ class SetConfig(PreTrainedConfig):
     a table of its own for tags or dependency labels, fused as `grammar_fusion` and `grammar_at` say. A model may have
     either, both or neither. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
     A classifier that `takes_pairs` was trained on two texts; one from elsewhere does not say. A token classifier that
-    `marks_predicate` expects segment 1 on the predicate's pieces.
+    `marks_predicate` expects segment 1 on the predicate's pieces. `text_columns` are the columns of the training
+    table that held the text, or the two of a pair; `set-lm predict` reads the same ones.
     """
 
     model_type = "set"
@@ -51,6 +52,7 @@ class SetConfig(PreTrainedConfig):
     grammar_fusion: str = "add"
     grammar_at: str = "input"
     takes_pairs: bool | None = None
+    text_columns: list[str] | None = None
     marks_predicate: bool = False
     mask_token_id: int = 103
     mask_grammar_id: int = 96

@@ -8,12 +8,14 @@ from queue import Queue
 from threading import Thread
 from typing import Any, TextIO
 
-from set_lm.finetuning.classify import text_columns
+from set_lm.finetuning.labelled_file import PAIR_NAMES, PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
 from set_lm.finetuning.labels import cell_text
+from set_lm.support.columns import Column, has_columns, name_key
 from set_lm.support.errors import UserError
 from set_lm.support.files import atomic, make_folder
 from set_lm.support.progress import Meter, say
-from set_lm.support.tables import TABLE_SUFFIXES, read_table
+from set_lm.support.reading import Reading
+from set_lm.support.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
 from set_lm.support.textfile import checked_lines, codec_named, format_suffix, open_text
 from set_lm.training.memory import keep_freed_memory
 
@@ -22,6 +24,7 @@ from .output import readable, write_csv, write_json_lines
 from .predictor import Answer, Predictor, Text
 
 _TEXTS_AT_ONCE = 512
+_PLAIN_NAMES = (("text", "sentence", "sentence1", "text1", "text_a"), ("text_pair", "sentence2", "text2", "text_b"))
 
 Input = tuple[int | None, Text]  # a table's empty rows are skipped, so its texts come with their row
 
@@ -30,9 +33,13 @@ def predict(config: PredictConfig) -> None:
     out = Path(config.out).expanduser() if config.out else None
     if out and out.exists():
         raise UserError(f"{out} exists already. Choose another --out, or delete it.")
-    if config.file not in (None, "-") and not Path(config.file).expanduser().exists():
+    path = None if config.file in (None, "-") else Path(config.file).expanduser()
+    if path and not path.exists():
         raise UserError(f"There is no file {config.file}.")
-    if (config.text_column or config.pair_column) and format_suffix(Path(config.file or "-")) not in TABLE_SUFFIXES:
+    if path:
+        require_encoding_applies(config.encoding, [path])
+    named = [name for name in (config.text_column, config.pair_column) if name]
+    if named and not _is_table(path, named, config.encoding):
         raise UserError(f"Only a table has columns. Name a file that ends in {', '.join(TABLE_SUFFIXES)}.")
     if out:
         make_folder(out.parent)
@@ -40,7 +47,12 @@ def predict(config: PredictConfig) -> None:
     predictor = Predictor(config.model, config.top_k)
     if config.pair_column and predictor.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
-    batches = (_answer(predictor, batch) for batch in as_they_come(_read_texts(config, predictor.takes_pairs)))
+    trained_on = predictor.model.config.text_columns or []
+    if path and _is_table(path, named or trained_on, config.encoding):
+        texts = _read_rows(path, _columns(config, trained_on, predictor.takes_pairs), config.encoding)
+    else:
+        texts = _read_texts(path, config.encoding, predictor.takes_pairs)
+    batches = (_answer(predictor, batch) for batch in as_they_come(texts))
     if out is None:
         show = readable if sys.stdout.isatty() else json.dumps
         for answers in batches:
@@ -70,28 +82,57 @@ def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
             meter.update(done, f"{done:,} texts")
 
 
-def _read_texts(config: PredictConfig, is_pair: bool | None) -> Iterator[Input]:
-    if config.file in (None, "-"):
-        if sys.stdin.isatty():
-            say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
-        try:
-            # A reader of our own: one that is blocked on sys.stdin's lock would crash the interpreter's exit.
-            with open(sys.stdin.fileno(), encoding=codec_named(config.encoding), closefd=False) as file:
-                yield from _read_lines(file, "standard input", is_pair)
-        except UnicodeError as error:
-            raise UserError(
-                f"Standard input is not {config.encoding} text. Name its encoding with --encoding."
-            ) from error
-        return
-    path = Path(config.file).expanduser()
-    if format_suffix(path) in TABLE_SUFFIXES:
-        columns = text_columns(config.text_column, config.pair_column, bool(is_pair))[: 1 if is_pair is False else 2]
-        for row, cells in read_table(path, columns, config.encoding):
-            cells = cells[:1] if is_pair is None and cells[1] is None else cells
-            yield row, tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
-    else:
-        with open_text(path, config.encoding) as file:
+def _is_table(path: Path | None, names: list[str], encoding: str) -> bool:
+    """By its suffix, or because its first line has tabs between names, among them these columns' names."""
+    if path and format_suffix(path) in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES):
+        return True
+    if not (path and names and path.is_file()):  # a pipe can be read only once
+        return False
+    with open_text(path, encoding) as file:
+        header = next(checked_lines(file, path), "").split("\t")
+    return len(header) > 1 and has_columns(header, [Column("", (name,)) for name in names])
+
+
+def _columns(config: PredictConfig, trained_on: list[str], is_pair: bool | None) -> list[Column]:
+    """The column that the user names, or else the one that the model was trained on, or else one with a usual name."""
+    columns = []
+    options = [(TEXT_OPTION, config.text_column, TEXT_NAMES), (PAIR_OPTION, config.pair_column, PAIR_NAMES)]
+    for side, (option, given, usual) in enumerate(options[: 1 if is_pair is False else 2]):
+        if given or side >= len(trained_on):
+            columns.append(Column.named(option, given, usual, required=side == 0 or bool(is_pair)))
+            continue
+        # For a model of headlines, a column called `description` is some other text, not the same one renamed.
+        is_usual = name_key(trained_on[side]) in map(name_key, usual)
+        others = [name for name in (usual if is_usual else _PLAIN_NAMES[side]) if name != trained_on[side]]
+        columns.append(Column(option, (trained_on[side], *others), ranked=1 + (others[0] == usual[0])))
+    return columns
+
+
+def _read_rows(path: Path, columns: list[Column], encoding: str) -> Iterator[Input]:
+    reading = Reading(path.name)
+    for count, (row, cells) in enumerate(read_table(path, columns, encoding, reading)):
+        if count == 0:
+            say(f"Reading {path.name}: {reading.columns}")
+        refuse_nested(cells, path, row)
+        cells = cells[:1] if not columns[-1].required and cells[-1] is None else cells
+        yield row, tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
+    for note in reading.notes:
+        say(note)
+
+
+def _read_texts(path: Path | None, encoding: str, is_pair: bool | None) -> Iterator[Input]:
+    if path:
+        with open_text(path, encoding) as file:
             yield from _read_lines(file, path, is_pair)
+        return
+    if sys.stdin.isatty():
+        say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
+    try:
+        # A reader of our own: one that is blocked on sys.stdin's lock would crash the interpreter's exit.
+        with open(sys.stdin.fileno(), encoding=codec_named(encoding), closefd=False) as file:
+            yield from _read_lines(file, "standard input", is_pair)
+    except UnicodeError as error:
+        raise UserError(f"Standard input is not {encoding} text. Name its encoding with --encoding.") from error
 
 
 def _read_lines(file: TextIO, name: object, is_pair: bool | None) -> Iterator[Input]:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from set_lm.model.heads import SetForMaskedLM
+from set_lm.support.columns import Column
 from set_lm.support.errors import UserError
 from set_lm.support.files import digest_of, read_record, write_json
 from set_lm.support.hub import download_dataset
 from set_lm.support.models import load_set_tokenizer
-from set_lm.support.progress import Meter
-from set_lm.support.tables import TABLE_SUFFIXES, Column, read_table
+from set_lm.support.progress import Meter, say
+from set_lm.support.reading import Reading, excerpt
+from set_lm.support.tables import TABLE_SUFFIXES, is_bookkeeping, read_table
 from set_lm.support.textfile import format_suffix
 from set_lm.training.config import TrainConfig
 from set_lm.training.loading import lacks_mlm_head, load_model, model_fingerprint
@@ -63,18 +65,24 @@ def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:
     path = download_dataset(HUB_DATASET, "*.parquet") if data is None else Path(data).expanduser()
     if not path.exists():
         raise UserError(f"There is no file or folder {data}.")
-    found = (file for file in path.rglob("[!.]*") if format_suffix(file) in TABLE_SUFFIXES)
-    pairs = []
-    for file in sorted(found) if path.is_dir() else [path]:
-        for number, cells in islice(read_table(file, _COLUMNS, advice="Save it as UTF-8."), most_in_a_file):
+    found = (file for file in path.rglob("[!.]*") if format_suffix(file) in TABLE_SUFFIXES and not is_bookkeeping(file))
+    files, pairs = sorted(found) if path.is_dir() else [path], []
+    for file in files:
+        reading = Reading(file.name)
+        rows = read_table(file, _COLUMNS, reading=reading, advice="Save it as UTF-8.")
+        for number, cells in islice(rows, most_in_a_file):
             good, bad, paradigm, phenomenon = (str(cell or "").strip() for cell in cells)
             if not (good and bad):
                 raise UserError(f"{file}, line {number}, lacks one of its two sentences.")
             paradigm = paradigm or file.name.partition(".")[0]
             phenomenon = _PAPERS_NAMES.get(phenomenon, phenomenon) or paradigm
             pairs.append(Pair(good, bad, paradigm, phenomenon, f"{file}, line {number}"))
+        for note in reading.notes:
+            say(note)
     if not pairs:
         raise UserError(f"{path} holds no pairs. They are rows of sentence_good and sentence_bad, as in BLiMP's files.")
+    say(f"Read {len(pairs):,} pairs from the columns 'sentence_good' and 'sentence_bad' of {len(files):,} files")
+    say(f"The first pair: {excerpt(pairs[0].good)} is good, and {excerpt(pairs[0].bad)} is bad")
     return pairs
 
 

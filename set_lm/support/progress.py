@@ -2,18 +2,20 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from threading import Timer
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
 _MOMENT_S = 3.0  # a shorter wait needs no explanation
+_ITEMS_BETWEEN_UPDATES = 2048
 
 
 def say(message: str) -> None:
@@ -106,3 +108,12 @@ class Meter:
             share = f" {min(done / self._total, 1):4.0%}" if self._total else ""
             say(f"{self._label}{share}  {status}")
             self._last_line, self._pause = now, min(2 * self._pause, _SECONDS_BETWEEN_LINES[1])
+
+
+def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Pass on `items`, which are many and quick, and show how far they have come."""
+    with Meter(label, total) as meter:
+        for done, item in enumerate(items, start=1):
+            if not done % _ITEMS_BETWEEN_UPDATES:
+                meter.update(done, f"{done:,} so far")
+            yield item

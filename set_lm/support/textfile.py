@@ -69,4 +69,4 @@ def checked_lines(file: TextIO, name: object) -> Iterator[str]:
             raise UserError(f"{name}, line {number}, is longer than the limit of {MAX_LINE_CHARS:,} characters.")
         if number == 1 and "\0" in line:
             raise UserError(f"{name} holds NUL bytes: it is no text file, or it needs --encoding utf-16-le.")
-        yield line
+        yield line.removeprefix("\ufeff") or "\n"  # files that were joined keep a byte-order mark each

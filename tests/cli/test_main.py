@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import subprocess
 import sys
@@ -42,6 +43,19 @@ def test_options_beat_the_config_in_any_order_and_spelling(tmp_path):
     assert parse(["predict", "m", "--top_k", "2", "file"])[1].file == "file"
 
 
+@pytest.mark.parametrize("text", ["#2 text", "~", "Null", "no", "1e3", "007", "[a]", "a: b", "&a", "'q'", "a #b", "-x"])
+def test_text_arrives_as_typed(tmp_path, text):
+    config = parse(["finetune", "classify", *TUNE, "--out", text, "--dev", text, f"--pair_column={text}"])[1]
+    assert (config.out, config.dev, config.pair_column) == (text, text, text)
+    (tmp_path / "mine.yaml").write_text(f"pair_column: {json.dumps(text)}\n")
+    assert parse(["finetune", "classify", *TUNE, "--config", str(tmp_path / "mine.yaml")])[1].pair_column == text
+
+
+def test_null_unsets_an_option_but_may_name_a_column():
+    assert parse([*PRETRAIN, "--model.embeddings_from", "null"])[1].model.embeddings_from is None
+    assert parse(["predict", "m", "--text_column", "null"])[1].text_column == "null"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -66,6 +80,10 @@ def test_options_beat_the_config_in_any_order_and_spelling(tmp_path):
         (["predict", "m", "--out", f"{__file__}/in/a.csv"], "Could not make the folder"),
         (["prepare", "", "--out", "o"], "argument after prepare is empty"),
         (["prepare", __file__, "--out", "o", "--encoding", "hex"], "--encoding hex is unknown"),
+        (["finetune", "classify", *TUNE, "--test="], "value of --test is empty"),
+        (["prepare", __file__, "--out", "o", "--split", "test"], "--split is for a Hub dataset"),
+        (["prepare", __file__, "--out", "o", "--column", "text"], "these files have no columns"),
+        (["prepare", __file__, "--out", "o", "--encoding", "*.text=cp1252"], "matches no local text file"),
         (["prepare", "absent.yaml", "--out", "o"], "error: absent.yaml: No such file"),
     ],
 )

@@ -47,6 +47,7 @@ def read(tmp_path, name, data, encoding="utf-8"):
         "wiki_00": WIKI,
         "wiki_01": b"\xef\xbb\xbf\r\n" + WIKI.replace(b"\n", b"\r\n"),
         "wiki_02": JSON_LINES,
+        "records.txt": JSON_LINES,
         "wiki_03.bz2": bz2.compress(WIKI[:500]) + bz2.compress(WIKI[500:]),
         "A.JSONL.GZ": gzip.compress(JSON_LINES[:500], mtime=0) + gzip.compress(JSON_LINES[500:], mtime=0),
         "a.jsonl.zst": b"".join(pyarrow.compress(part, "zstd", True) for part in (JSON_LINES[:9], JSON_LINES[9:])),
@@ -56,6 +57,36 @@ def read(tmp_path, name, data, encoding="utf-8"):
 )
 def test_formats_with_several_documents(tmp_path, name, data):
     assert read(tmp_path, name, data) == PARAGRAPHS
+
+
+def test_both_of_wikiextractors_forms_lose_their_escapes(tmp_path):
+    escaped = "Salt &amp; pepper is &quot;hot&quot; at &lt;5 g. It&#39;s at a.org/?b&copy=1, spelled &amp;lt;."
+    clean = """Salt & pepper is "hot" at <5 g. It's at a.org/?b&copy=1, spelled &lt;."""
+    record = {"id": "1", "revid": "2", "url": "u", "title": "Salt", "text": escaped}
+    assert read(tmp_path, "wiki_00", f'<doc id="1">\n{escaped}\n</doc>\n') == [[clean]]
+    assert read(tmp_path, "wiki_01", json.dumps(record)) == read(tmp_path, "a.jsonl", json.dumps(record)) == [[clean]]
+    assert read(tmp_path, "b.jsonl", json.dumps({"text": escaped})) == [[escaped]]
+
+
+def conllu(*words):
+    return "".join(f"{number}\t{form}" + 7 * "\t_" + f"\t{misc}\n" for number, form, misc in words) + "\n"
+
+
+@pytest.mark.parametrize("name", ["a.conllu", "a.txt"])
+def test_conllu_gives_its_sentences(tmp_path, name):
+    plain = conllu((1, "Dogs", "_"), (2, "bark", "_"))
+    joined = conllu(
+        ("1-2", "It's", "_"),
+        (1, "It", "_"),
+        (2, "'s", "_"),
+        (2.1, "all", "_"),
+        (3, "late", "SpaceAfter=No"),
+        (4, ".", "_"),
+    )
+    text = f"# newdoc id = a\n# text = Dogs  bark\n{plain}{joined}# newdoc\n{plain}"
+    assert read(tmp_path, name, text) == [["Dogs  bark", "It's late."], ["Dogs bark"]]
+    with pytest.raises(UserError, match="line 3, starts a sentence"):
+        read(tmp_path, name, plain.rstrip() + "\n" + plain)
 
 
 def test_csv(tmp_path):
@@ -115,6 +146,8 @@ def test_caps():
         ("a.jsonl.gz", gzip.compress(JSON_LINES, mtime=0)[:-20], r"Could not read .*a\.jsonl\.gz"),
         ("a.jsonl.zst", pyarrow.compress(JSON_LINES, "zstd", True)[:-20], r"Could not read .*a\.jsonl\.zst"),
         ("a.parquet", b"PAR1", "as Parquet"),
+        ("a.txt", b"The DT O\nold JJ O\nMill NNP B-ORG\n", "a word and its tag on each line"),
+        ("a.conllu", b"Just prose.\n", "line 1, is no CoNLL-U line"),
         ("wiki", WIKI[:-8], "line 17: this <doc> is never closed"),
         ("wiki", WIKI + b"stray", "line 25, lies outside"),
     ],

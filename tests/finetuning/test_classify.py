@@ -1,6 +1,8 @@
+import json
 import random
 from collections import Counter
 
+import datasets
 import nltk
 import pytest
 from sklearn.metrics import classification_report
@@ -53,11 +55,105 @@ def test_pairs_and_named_columns(tmp_path):
         ([("One.", "a"), ("Two.", "b")], "too few different rows"),
         ([*REVIEWS, ("Hm.", "praise.")], "row 202: is the label 'praise.' meant"),
         ([("", "a")], "no row with both"),
+        ([*REVIEWS[:9], ("Hm.", "praise#urgent")], "row 11: 'praise#urgent' holds several labels"),
+        ([*REVIEWS[:9], ("Hm.", "Blame, praise")], "row 11: 'blame, praise' holds several labels"),
+        ([*REVIEWS[:9], ("Hm.", "blame praise")], "holds several labels"),
+        ([*REVIEWS[:9], ("Hm.", "['late', 'rude']")], "holds several labels"),
+        ([("One.", "a|b"), ("Two.", "b|c")], "holds several labels"),
+        *(([("One.", cell), ("Two.", "x")], "holds several labels") for cell in ("[1, 0, 1]", "[0. 1.]", "1 0 1")),
+        *(([("One.", 1), ("Two.", cell)], "row 3: .* with a fraction") for cell in ("3.8", "3,8", "-.5", "1e-3")),
     ],
 )
 def test_unusable_files(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, rows)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [["food#price", "food#taste", "staff#price"], ["Paris, France", "Lyon, France"], ["spam", "not spam"], ["C", "C#"]],
+)
+def test_the_name_of_a_class_may_have_parts(tmp_path, classes):
+    rows = [(text, classes[i % len(classes)]) for i, (text, _) in enumerate(REVIEWS)]
+    assert sorted(read(tmp_path, rows).classes) == sorted(classes)
+
+
+def read_file(path, **options):
+    return read_labelled(ClassifyConfig(model="", out="", data=str(path), **options))
+
+
+def test_an_annotation_tools_export_gives_the_accepted_rows(tmp_path):
+    records = [{"text": text, "label": [label], "answer": "accept"} for text, label in REVIEWS]
+    records += [{"text": "Hm.", "label": ["praise"], "answer": answer} for answer in ("reject", "ignore")]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, [*records, {"text": "Not yet.", "label": []}])))
+    problem, clean = read_file(tmp_path / "a.jsonl"), read(tmp_path, REVIEWS)
+    assert problem.fingerprint == clean.fingerprint
+    assert problem.notes == [
+        "a.jsonl: skipped 2 rows whose answer is reject or ignore (201, 202).",
+        "a.jsonl: skipped 1 rows without a text or a label (203).",
+    ]
+    assert read(tmp_path, [(text, str([label])) for text, label in REVIEWS]).fingerprint == clean.fingerprint
+
+
+def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
+    names = ["praise", "blame"]
+    columns = {"text": [text for text, _ in REVIEWS], "label": [-1, -1, *(names.index(row[1]) for row in REVIEWS[2:])]}
+    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=names))
+    datasets.Dataset.from_dict(columns, features).to_parquet(tmp_path / "a.parquet")
+    problem = read_file(tmp_path / "a.parquet")
+    assert problem.classes == names and problem.notes == ["a.parquet: skipped 2 rows without a text or a label (1, 2)."]
+    splits = problem.splits.values()
+    found = {(text, names[label]) for split in splits for (text,), label in zip(split.texts, split.labels, strict=True)}
+    assert found == set(REVIEWS[2:])
+    with pytest.raises(UserError, match="--encoding is for text files"):
+        read_file(tmp_path / "a.parquet", encoding="cp1252")
+
+
+def test_comments_errors_and_dashes_are_no_examples(tmp_path):
+    data = [*REVIEWS, ("# 1 in my book", "praise")]
+    problem = read(tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")])
+    assert problem.fingerprint == read(tmp_path, data).fingerprint
+    assert sum(len(split.texts) for split in problem.splits.values()) == len(data)
+    assert "data.csv: skipped 1 comment lines (203)." in problem.notes
+
+
+@pytest.mark.parametrize("line", ["{text},{label}\n", "{label},{text}\n"])
+def test_rows_between_two_stray_quotes_do_not_become_one_text(tmp_path, line):
+    rows = [("text", "label"), *REVIEWS, ('"So', "praise"), ("Hm.", "blame"), ('A nail of 5"', "blame")]
+    (tmp_path / "a.csv").write_text("".join(line.format(text=text, label=label) for text, label in rows))
+    with pytest.raises(UserError, match="row 202: this text runs over 3 lines"):
+        read_file(tmp_path / "a.csv")
+
+
+def test_options_that_do_not_apply_are_refused(tmp_path):
+    with pytest.raises(UserError, match="--dev_share cuts a dev set"):
+        read(tmp_path, REVIEWS, dev=str(tmp_path / "data.csv"), dev_share=0.3)
+    with pytest.raises(UserError, match="no row with both texts"):
+        read(tmp_path, [(*row, "") for row in REVIEWS], ("text", "label", "reply"), pair_column="reply")
+
+
+def test_what_was_read_is_said(tmp_path, capsys):
+    read(tmp_path, [(7, *row) for row in REVIEWS], ("id", "review", "class"))
+    said = capsys.readouterr().err
+    assert "Read 200 rows of data.csv: --text_column 'review', --label_column 'class'; not used: 'id'" in said
+    assert f"'praise' {sum(label == 'praise' for _, label in REVIEWS)}" in said
+    assert f"Row 2: {REVIEWS[0][0]!r} is {REVIEWS[0][1]!r}" in said
+
+
+def test_predict_reads_the_column_that_the_model_was_trained_on(cli, bert, tmp_path):
+    rows = [("description", "headline", "label"), *(("See the note.", *row) for row in REVIEWS[:20])]
+    data, out = write_csv(tmp_path / "a.csv", rows), tmp_path / "out"
+    cli("finetune", "classify", "--model", bert, "--data", data, "--text_column", "headline", "--out", out)
+
+    def texts(*arguments):
+        return [answer["text"] for answer in json_lines(cli("predict", out, *arguments))]
+
+    headlines = [text for text, _ in REVIEWS[:20]]
+    assert texts(data) == texts(write_csv(tmp_path / "tabs.txt", rows, delimiter="\t")) == headlines
+    assert set(texts(data, "--text_column", "description")) == {"See the note."}
+    assert texts(write_csv(tmp_path / "b.csv", [("description", "text"), ("No.", "Yes.")])) == ["Yes."]
+    other = write_csv(tmp_path / "c.csv", [("description",), ("No.",)])
+    assert "no column called 'headline'" in cli("predict", out, other, fails=True)
 
 
 def test_a_dev_label_that_training_lacks_is_named(tmp_path):

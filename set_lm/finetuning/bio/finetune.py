@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,12 @@ from set_lm.model.heads import SetForTokenClassification
 from set_lm.support.files import digest_of
 from set_lm.support.hub import HUB_PREFIX
 from set_lm.support.models import load_set_tokenizer
+from set_lm.support.progress import explained
 from set_lm.training.batches import Batch, Examples
 from set_lm.training.runtime import Runtime
 
 from ..config import BioConfig
+from ..earlier_split import as_the_folder_split_it, exact_groups
 from ..encoding import logits_of
 from ..labels import spellings
 from ..metrics import confusion, precision_recall_f1, scores_by_class
@@ -26,8 +27,8 @@ from ..problem import TRAIN, Prediction
 from ..sweep import sweep
 from .decoding import decode, tag_set
 from .raw_text import with_taggers_words
-from .spans import OUTSIDE, Sentence, bracketed, spans_of
-from .splits import read_bio
+from .spans import OUTSIDE, Sentence, bracketed_words, spans_of
+from .splits import BioData, read_bio
 from .windows import encode_sentences
 
 
@@ -37,16 +38,24 @@ def finetune_bio(config: BioConfig) -> dict[str, dict[str, Any]]:
 
 
 def read_bio_problem(config: BioConfig) -> "SpanLabelling":
+    data = read_bio(config)
+    exact_words = (sentence.words for sentence in data.given[TRAIN])
+    return as_the_folder_split_it(
+        config.out, _problem_of(data, config), lambda: _problem_of(data, config, exact_groups(exact_words))
+    )
+
+
+def _problem_of(data: BioData, config: BioConfig, together: np.ndarray | None = None) -> "SpanLabelling":
     origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "local files"
-    notes: list[str] = []
-    overlaps: list[str] = []
-    splits = read_bio(config, notes, overlaps)
+    splits, overlaps = data.split(config, together)
     if any(sentence.is_raw for sentences in splits.values() for sentence in sentences):
         annotator = load_set_tokenizer(config.model, need_tag_rows=False).annotator
-        splits = {split: with_taggers_words(sentences, annotator) for split, sentences in splits.items()}
+        with explained("Splitting the bracketed text into words"):
+            splits = {split: with_taggers_words(sentences, annotator) for split, sentences in splits.items()}
     problem = SpanLabelling(splits, config.later_pieces == "same", origin)
-    problem.notes += notes
+    problem.notes += data.notes
     problem.overlaps = overlaps
+    problem.model_settings["text_columns"] = [data.text_column] if data.text_column else None
     return problem
 
 
@@ -73,7 +82,7 @@ class SpanLabelling:
             self.notes.append(
                 "As in seqeval, the given predicate's own span counts; published SRL scores leave it out."
             )
-        self.model_settings = {
+        self.model_settings: dict[str, Any] = {
             "id2label": dict(enumerate(self._tags)),
             "label2id": {tag: number for number, tag in enumerate(self._tags)},
             "marks_predicate": any(sentence.predicate for sentence in splits[TRAIN]),
@@ -89,10 +98,11 @@ class SpanLabelling:
         numbers = {tag: number for number, tag in enumerate(self._tags)}
         later = {tag: tag if self._copies_labels or tag == OUTSIDE else f"I{tag[1:]}" for tag in self._tags}
         labels = np.array([(numbers[tag], numbers[later[tag]]) for one in self.splits[TRAIN] for tag in one.tags])
-        encoded = {
-            split: encode_sentences(tokenizer, sentences, max_length, labels if split == TRAIN else None)
-            for split, sentences in self.splits.items()
-        }
+        with explained(f"Tokenizing {sum(map(len, self.splits.values())):,} sentences"):
+            encoded = {
+                split: encode_sentences(tokenizer, sentences, max_length, labels if split == TRAIN else None)
+                for split, sentences in self.splits.items()
+            }
         return encoded, []
 
     def losses(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -153,9 +163,5 @@ class SpanLabelling:
         words = [
             f"*{word}*" if i in prediction.get("predicate", ()) else word for i, word in enumerate(prediction["words"])
         ]
-        text, starts = " ".join(words), list(accumulate((len(word) + 1 for word in words), initial=0))
-        gold, given = (
-            bracketed(text, [(role, starts[start], starts[end] - 1) for role, start, end in spans_of(prediction[key])])
-            for key in ("gold", "tags")
-        )
-        return text, gold, given
+        gold, given = (bracketed_words(words, spans_of(prediction[key])) for key in ("gold", "tags"))
+        return " ".join(words), gold, given

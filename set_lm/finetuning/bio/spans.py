@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from set_lm.support.errors import UserError
 
 OUTSIDE = "O"
-TAG = re.compile(r"O|[BIESLU][-_]\S+|[BI]", re.IGNORECASE)
+# A role may have several words, as in `B-Firm Name`, so long as no later one is a tag itself or opens a comment.
+TAG = re.compile(r"O|[BI]|[BIESLU][-_]\S+(?: (?!#|O(?!\S)|[BIESLU][-_])\S+)*", re.IGNORECASE)
 BRACKET_OPENING = re.compile(r"\[\s*([^\W\d][^\[\]:]{0,60}?)\s*:")
 _BRACKET_PART = re.compile(rf"{BRACKET_OPENING.pattern}|[\[\]]|[^\s\[\]]+")
 _ONLY_ROLE = "SPAN"  # for tags that are a bare B or I
@@ -93,3 +95,8 @@ def bracketed(text: str, spans: Sequence[tuple[str, int, int]]) -> str:
         parts += [text[done:start], f"[{role}: {text[start:end]}]"]
         done = end
     return "".join([*parts, text[done:]])
+
+
+def bracketed_words(words: Sequence[str], spans: Sequence[Span]) -> str:
+    starts = list(accumulate((len(word) + 1 for word in words), initial=0))
+    return bracketed(" ".join(words), [(role, starts[start], starts[end] - 1) for role, start, end in spans])

@@ -1,20 +1,24 @@
 """Finding a BIO data set's splits, and cutting those that it lacks."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
 
 from set_lm.support.errors import UserError
 from set_lm.support.hub import HUB_PREFIX, split_names
+from set_lm.support.progress import say
+from set_lm.support.reading import commonest, excerpt
+from set_lm.support.tables import require_encoding_applies
 
 from ..config import BioConfig
 from ..labels import spellings
-from ..leaks import overlaps_between
+from ..leaks import ModelView, copy_groups, overlaps_between
 from ..problem import TEST, TRAIN, VALIDATION
-from .readers import data_entries, read_hub_split, read_path
-from .spans import Sentence
+from .readers import BioFile, data_entries, read_hub_split, read_path
+from .spans import Sentence, bracketed_words
 
 HELD_OUT_SHARE = 0.15
 _SPLIT_NAMES = {
@@ -24,30 +28,53 @@ _SPLIT_NAMES = {
 }
 
 
-def read_bio(config: BioConfig, notes: list[str], overlaps: list[str]) -> dict[str, list[Sentence]]:
-    """Train, validation and test sentences. `notes` learns what was left out, and which splits had to be cut."""
-    if config.data.startswith(HUB_PREFIX):
-        splits = _read_hub(config.data.removeprefix(HUB_PREFIX), config)
-    else:
-        paths = _split_paths(Path(config.data).expanduser(), notes)
-        splits = {split: [one for path in paths[split] for one in read_path(path, config)] for split in paths}
-    splits = {split: [sentence for sentence in sentences if sentence.words] for split, sentences in splits.items()}
-    if not any(sentence.spans for sentence in splits.get(TRAIN, ())):
-        raise UserError(f"{config.data} has no labelled span to train on. Check --text_column and --label_column.")
-    if all(len(sentence.words) == 1 for sentence in splits[TRAIN]):
-        raise UserError(
-            f"Every sentence in {config.data} is one word. A table needs a sentence in each row; with a word a line, "
-            "save it as tab-separated text, with an empty line between sentences."
-        )
-    overlaps += overlaps_between({split: [one.words for one in sentences] for split, sentences in splits.items()})
-    for split in (split for split in _SPLIT_NAMES if split not in splits):
+@dataclass(frozen=True)
+class BioData:
+    given: dict[str, list[Sentence]]  # the splits that the data has
+    groups: dict[str, np.ndarray]  # for each of their sentences, a number that it shares with its copies
+    notes: list[str]  # what was left out, and which splits have to be cut
+    text_column: str | None
+
+    def split(
+        self, config: BioConfig, together: np.ndarray | None = None
+    ) -> tuple[dict[str, list[Sentence]], list[str]]:
+        """All three splits, and their overlaps. Missing ones are cut in whole groups: of copies, or of `together`."""
+        copies, missing = self.groups[TRAIN], [split for split in (TEST, VALIDATION) if split not in self.given]
+        sides = _cut(copies if together is None else together, missing, config.split_seed)
+        if empty := [split for split, side in sides.items() if not side.any()]:
+            raise UserError(
+                f"{config.data} has too few sentences for a {empty[0]} set: the model can tell "
+                f"{len(np.unique(copies)):,} apart. With a word a line, an empty line ends each sentence."
+            )
+        splits = self.given | {split: list(compress(self.given[TRAIN], side)) for split, side in sides.items()}
+        crossing = overlaps_between({split: copies[sides[split]] for split in _SPLIT_NAMES if split in sides})
+        return _with_one_spelling_of_each_role(splits), [*crossing, *overlaps_between(self.groups)]
+
+
+def read_bio(config: BioConfig) -> BioData:
+    notes: list[str] = []
+    files = _read_files(config, notes)
+    notes += dict.fromkeys(note for file in chain(*files.values()) for note in file.reading.notes)
+    files = {split: files[split] for split in _SPLIT_NAMES if split in files}
+    given = {split: [sentence for file in files[split] for sentence in file.sentences] for split in files}
+    _require_usable(given, config.data, notes)
+    missing = [split for split in _SPLIT_NAMES if split not in given]
+    if not missing and config.split_seed != BioConfig.split_seed:
+        raise UserError(f"--split_seed is for cutting a dev or test set, and {config.data} has both. Leave it out.")
+    for split in missing:
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
-    splits |= _cut_missing_splits(splits, config.split_seed)
-    if empty := [split for split, sentences in splits.items() if not sentences]:
-        raise UserError(f"{config.data} has too few sentences for a {empty[0]} set.")
+    _say_what_was_read(files, given)
+    texts = {split: [(" ".join(one.words),) for one in sentences] for split, sentences in given.items()}
+    groups = copy_groups(texts, ModelView(config.model))  # a long sentence is read whole, in windows
+    return BioData(given, groups, notes, files[TRAIN][0].text_column)
+
+
+def _with_one_spelling_of_each_role(splits: dict[str, list[Sentence]]) -> dict[str, list[Sentence]]:
     roles = spellings(span.role for sentences in splits.values() for one in sentences for span in one.spans)
 
     def respelled(sentence: Sentence) -> Sentence:
+        if all(span.role == roles[span.role.casefold()] for span in sentence.spans):
+            return sentence
         return replace(
             sentence, spans=tuple(span._replace(role=roles[span.role.casefold()]) for span in sentence.spans)
         )
@@ -55,16 +82,52 @@ def read_bio(config: BioConfig, notes: list[str], overlaps: list[str]) -> dict[s
     return {split: list(map(respelled, splits[split])) for split in _SPLIT_NAMES}
 
 
-def _cut_missing_splits(splits: dict[str, list[Sentence]], seed: int) -> dict[str, list[Sentence]]:
-    """Copies of a sentence, such as its several predicates, stay together."""
-    missing = [split for split in (TEST, VALIDATION) if split not in splits]
-    distinct = list(dict.fromkeys(sentence.words for sentence in splits[TRAIN]))
-    order = np.random.default_rng(seed).permutation(len(distinct))[::-1]
-    size = max(round(HELD_OUT_SHARE * len(distinct)), 1)
-    homes = {distinct[i]: split for n, split in enumerate(missing) for i in order[n * size : (n + 1) * size]}
-    return {
-        split: [one for one in splits[TRAIN] if homes.get(one.words, TRAIN) == split] for split in (TRAIN, *missing)
-    }
+def _read_files(config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
+    if config.data.startswith(HUB_PREFIX):
+        require_encoding_applies(config.encoding, [])
+        return _read_hub(config.data.removeprefix(HUB_PREFIX), config, notes)
+    if config.hub_config:
+        raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {config.data} is local. Leave it out.")
+    paths = _split_paths(Path(config.data).expanduser(), notes)
+    files = {split: [file for path in paths[split] for file in read_path(path, config)] for split in paths}
+    require_encoding_applies(config.encoding, (file.path for file in chain(*files.values())))
+    return files
+
+
+def _require_usable(splits: dict[str, list[Sentence]], data: str, notes: list[str]) -> None:
+    for split in dict.fromkeys([TRAIN, *splits]):
+        sentences = splits.get(split, [])
+        if any(sentence.spans for sentence in sentences):
+            continue
+        if split == TRAIN or all(sentence.is_raw for sentence in sentences):  # no tags were found at all
+            purpose = "to train on" if split == TRAIN else f"in its {split} set"
+            raise UserError(f"{data} has no labelled span {purpose}. Check --text_column and --label_column.")
+        notes.append(f"Every tag of the {split} set is O, so any model's F1 on it is 0.")
+    if all(len(sentence.words) == 1 for sentence in splits[TRAIN]):
+        raise UserError(
+            f"Every sentence in {data} is one word. A table needs a sentence in each row; with a word a line, "
+            "save it as tab-separated text, with an empty line between sentences."
+        )
+
+
+def _say_what_was_read(files: dict[str, list[BioFile]], splits: dict[str, list[Sentence]]) -> None:
+    for split, sentences in splits.items():
+        name = files[split][0].reading.name if len(files[split]) == 1 else f"{len(files[split]):,} files"
+        forms = dict.fromkeys(": ".join(filter(None, (file.form, file.reading.columns))) for file in files[split])
+        words = sum(len(sentence.words) for sentence in sentences)
+        say(f"Read {len(sentences):,} {split} sentences of {words:,} words from {name}, as {' and as '.join(forms)}")
+    say(f"Spans by role: {commonest(span.role for sentence in splits[TRAIN] for span in sentence.spans)}")
+    example = next(sentence for sentence in splits[TRAIN] if sentence.spans)
+    say(f"An example: {excerpt(bracketed_words(example.words, example.spans))}")
+
+
+def _cut(groups: np.ndarray, missing: list[str], seed: int) -> dict[str, np.ndarray]:
+    """Which sentences go to each missing split, in whole groups, and which are left for training."""
+    order = np.random.default_rng(seed).permutation(np.unique(groups))[::-1]
+    size = max(round(HELD_OUT_SHARE * len(order)), 1)
+    members = {TRAIN: order[len(missing) * size :]}
+    members |= {split: order[n * size : (n + 1) * size] for n, split in enumerate(missing)}
+    return {split: np.isin(groups, members[split]) for split in members}
 
 
 def _split_named(name: str) -> str | None:
@@ -88,9 +151,11 @@ def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:
     return {TRAIN: [path]}
 
 
-def _read_hub(name: str, config: BioConfig) -> dict[str, list[Sentence]]:
-    splits: dict[str, list[Sentence]] = {}
+def _read_hub(name: str, config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
+    files: dict[str, list[BioFile]] = {}
     for hub_split in split_names(name, config.hub_config):
         if split := _split_named(hub_split):
-            splits.setdefault(split, []).extend(read_hub_split(name, hub_split, config))
-    return splits
+            files.setdefault(split, []).append(read_hub_split(name, hub_split, config))
+        else:
+            notes.append(f"The split {hub_split!r} was not read, since its name is none of train, dev and test.")
+    return files

@@ -12,6 +12,7 @@ from set_lm.finetuning.bio.spans import Sentence, Span, parse_brackets, spans_of
 from set_lm.finetuning.bio.splits import read_bio
 from set_lm.finetuning.config import BioConfig
 from set_lm.support.errors import UserError
+from set_lm.support.reading import Reading
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub
 from tests.helpers import read_json, run
@@ -21,7 +22,12 @@ SENTENCES = [parse_brackets(line, "") for line in LINES]
 
 
 def read(path, **options):
-    return read_bio(BioConfig(model="", out="", data=str(path), **options), [], [])
+    config = BioConfig(model="", out="", data=str(path), **options)
+    return read_bio(config).split(config)[0]
+
+
+def notes_on(path, **options):
+    return " ".join(read_bio(BioConfig(model="", out="", data=str(path), **options)).notes)
 
 
 def write(folder, files):
@@ -68,6 +74,30 @@ FORMS = {
         f"a/seq.{end}": "\n".join(" ".join(getattr(one, part)) + " " for one in SENTENCES)
         for end, part in (("in", "words"), ("out", "tags"))
     },
+    "offsets and ids": {"a.tsv": conll("1-{i}\t{i}0-{i}5\t{word}\t{tag}", "#Text=I saw O\n")},
+    "named ids": {"a.txt": conll("s7_w{i} {word} {tag}", "# text = I\n")},
+    "conll-u with extra tokens": {
+        "a.conllu": conll(
+            "{i}\t{word}" + 7 * "\t_" + "\t{tag}", "# sent_id = b-1\n1-2\tThe's" + 8 * "\t_" + "\n"
+        ).replace("\n3\t", "\n2.1\tunsaid" + 8 * "\t_" + "\n3\t")
+    },
+    "numbered without empty lines": {"a.txt": conll("{i} {word} {tag}").replace("\n\n", "\n")},
+    "sentence ids without empty lines": {
+        "a.tsv": "".join(
+            f"s{number}\t{word}\t{tag}\n"
+            for number, one in enumerate(SENTENCES)
+            for word, tag in zip(one.words, one.tags, strict=True)
+        )
+    },
+    "comments without empty lines": {"a.txt": conll("{word} {tag}", "# sent_id = 1\n").replace("\n\n", "\n")},
+    "joined files": {"a.tsv": conll("NN\t{word}\t{tag}", "\ufeffPOS\tToken\tLabel\n").replace("\n\n", "\n")},
+    "brackets with comments": {"a.txt": "# Format: [Role: words]\n" + "\n## checked\n".join(LINES)},
+    "brackets after ids": {"a.txt": "id\tsentence\n" + "".join(f"{i}\t{line}\n" for i, line in enumerate(LINES))},
+    "rejected rows": {
+        "a.jsonl": "\n".join(
+            json.dumps({"text": line, "answer": answer}) for line in LINES for answer in ("accept", "reject")
+        )
+    },
     "folder": {"a/1.txt": "\n".join(LINES[:5]), "a/2.txt": "\n".join(LINES[5:]), "a/LICENSE": "No data."},
 }
 
@@ -77,6 +107,67 @@ def test_every_form_gives_the_same_sentences(tmp_path, form):
     expected = read(write(tmp_path, {"clean.txt": "\n".join(LINES)}))
     assert [len(expected[split]) for split in ("train", "validation", "test")] == [15, 3, 3]
     assert read(write(tmp_path, FORMS[form])) == expected
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_a_role_may_have_spaces(tmp_path, separator):
+    clean = conll(separator.join(["{word}", "_", "{tag}"]))
+    splits = read(write(tmp_path, {"a.txt": clean.replace("Theme", "Thing of Note")}))
+    assert str(splits) == str(read(write(tmp_path, {"b.txt": clean}))).replace("Theme", "Thing of Note")
+
+
+def test_a_named_column_wins_and_a_column_not_taken_is_described(tmp_path):
+    expected = read(write(tmp_path, {"clean.txt": "\n".join(LINES)}))
+    path = write(tmp_path, {"a.tsv": "lemma\tspelling\tform\trole\tchunk\n" + conll("x{word}\t{word}\t_\t{tag}\tI-NP")})
+    assert read(path, text_column="2", label_column="4") == expected
+    assert read(path, text_column="Spelling", label_column="role") == expected
+    assert "column 5 (NP). Column 4 holds tags too (Action, Actor, Location, Theme)" in notes_on(path)
+
+
+def test_a_spreadsheets_quotes_around_a_word_go(tmp_path):
+    files = {"a/train.tsv": conll("{word}\t{tag}"), "a/test.tsv": '""""\tO\nHi\tB-Actor\n'}
+    assert read(write(tmp_path, files))["test"][0].words == ('"', "Hi")
+
+
+def test_a_bracketed_sentence_may_open_with_a_hash(tmp_path):
+    files = {"a/train.txt": "\n".join(LINES), "a/test.txt": f"# A note\n# 4 is [Actor: mine]\n{LINES[0]}"}
+    path = write(tmp_path, files)
+    assert [one.words[0] for one in read(path)["test"]] == ["#", "The"]
+    assert "test.txt: skipped 1 comment lines (1)." in notes_on(path)
+
+
+def test_rows_that_are_left_out_are_counted(tmp_path):
+    records = [{"tokens": one.words, "frames": [{"predicate": 1, "tags": one.tags}]} for one in SENTENCES]
+    records += [{"tokens": ["Hello"], "frames": []}, {"tokens": [], "frames": []}]
+    notes = notes_on(write(tmp_path, {"a.jsonl": "\n".join(map(json.dumps, records))}))
+    assert "skipped 1 rows without a frame (22)" in notes and "skipped 1 rows without a text (23)" in notes
+
+
+@pytest.mark.parametrize(
+    ("form", "options", "message"),
+    [
+        ("folder", {"hub_config": "en"}, "--hub_config is for a Hub dataset"),
+        ("folder", {"text_column": "2"}, "has no columns. Leave --text_column out"),
+        ("seq.in", {"label_column": "2"}, "has no columns. Leave --label_column out"),
+        ("conll", {"text_column": "word"}, "must be a number from 1 to 2"),
+        ("conll", {"text_column": "2", "label_column": "2"}, "the same column"),
+    ],
+)
+def test_an_option_that_does_not_apply_is_refused(tmp_path, form, options, message):
+    with pytest.raises(UserError, match=message):
+        read(write(tmp_path, FORMS[form]), **options)
+
+
+def test_a_split_seed_with_nothing_to_cut_is_refused(tmp_path):
+    with pytest.raises(UserError, match="--split_seed is for cutting"):
+        read(write(tmp_path, {f"a/{name}.txt": LINES[0] for name in ("train", "dev", "test")}), split_seed=1)
+
+
+def test_what_was_read_is_said(tmp_path, capsys):
+    read(write(tmp_path, FORMS["offsets and ids"]))
+    said = capsys.readouterr().err
+    assert "Read 21 train sentences" in said and "--text_column '3', --label_column '4'" in said
+    assert "'Actor' 21" in said and repr(LINES[0]) in said
 
 
 def test_the_papers_example():
@@ -126,6 +217,14 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
         ({"a.jsonl": '{"tokens": ["a"], "frames": 1}'}, "line 1: its frames must be a list"),
         ({"a.csv": "sentence_id,words,labels\n0,The,B-X\n0,dog,I-X\n1,It,O\n"}, "Every sentence in .* is one word"),
         ({"a/train.txt": "[A: x] y", "a/train_test.txt": "[A: x] z"}, "could be the train or the test set"),
+        ({"a.txt": "a B-X O\nb I-X B-X\n"}, "the roles X in both column 2 and column 3.*--label_column"),
+        ({"a.txt": "a O\nb B-X\n#tag 0\nc O\n"}, "line 3: '0' is no BIO tag"),
+        ({"a.txt": "a O\nb B-X B-Y\nc O\nd O\n"}, "line 2, has 3 columns"),
+        ({"a.txt": "1. [A: x] y\n2. [A: z] y\n3. [A: w] y"}, "opens with a rising number"),
+        ({"a.txt": "7\t[A: x] y\n8\t[A: z] y"}, "add a header row"),
+        ({"a.jsonl": '{"text": "a b", "tags": "B-X O"}\n{"text": "c d"}'}, "line 2, has no tags"),
+        ({"a.jsonl": '{"tokens": [{"text": "a"}], "tags": ["B-X"]}'}, "where a word belongs"),
+        ({"a/train.txt": "[A: x] y", "a/dev.csv": "text,gold\nx z,B-A O"}, "no labelled span in its validation set"),
         ({"a/seq.in": "a\nb c\n", "a/seq.out": "B-X\n"}, "line 2, has 2 words and 0 tags"),
     ],
 )
@@ -152,7 +251,7 @@ def test_any_brackets_give_valid_spans_or_an_error(text):
 )
 def test_any_columns_give_valid_spans_or_an_error(lines):
     try:
-        sentences = read_conll(lines, "here", None) if looks_like_conll(lines) else []
+        sentences = read_conll(lines, "here", None, None, Reading("here")) if looks_like_conll(lines) else []
     except UserError as error:
         assert str(error).startswith("here")
     else:

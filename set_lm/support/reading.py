@@ -1,0 +1,66 @@
+"""A record of what a reader took from a file and what it left out, so that the user can be told."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .columns import Column, find_columns, is_blank
+
+_MOST_LISTED = 5
+_EXAMPLE_CHARS = 100
+
+
+def listed(items: Sequence[object], most: int = _MOST_LISTED) -> str:
+    return ", ".join(map(str, items[:most])) + (", ..." if len(items) > most else "")
+
+
+def excerpt(text: str) -> str:
+    """The start of a text, on one line, in quotes, and with control characters spelled out."""
+    start = " ".join(text[: 10 * _EXAMPLE_CHARS].split())
+    return repr(start[:_EXAMPLE_CHARS] + ("..." if len(start) > _EXAMPLE_CHARS else ""))
+
+
+def commonest(names: Iterable[str]) -> str:
+    """Such as `'good' 20, 'bad' 18`."""
+    return listed([f"{name!r} {count:,}" for name, count in Counter(names).most_common()], most=8)
+
+
+class Reading:
+    def __init__(self, name: str) -> None:
+        """`name` holds no folder, since the notes go into reports."""
+        self.name = name
+        self.header: list[str] = []
+        self.taken: dict[str, str] = {}  # the name of each column that was read, by its option
+        self.class_names: dict[str, list[str]] = {}  # by column, where the file's schema names its numbered classes
+        self.remarks: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._first_rows: dict[str, list[int]] = defaultdict(list)
+
+    def find(self, header: Sequence[Any], columns: Sequence[Column], where: object) -> list[int | None]:
+        """As `find_columns`, and remember them."""
+        places = find_columns(header, columns, where)
+        self.header = [str(name) for name in header if not is_blank(name)]
+        for column, place in zip(columns, places, strict=True):
+            if place is not None:
+                self.taken.setdefault(column.option, str(header[place]))
+        return places
+
+    def count(self, event: str, row: int) -> None:
+        """`event` is a phrase with {} for how often it happened, such as "skipped {} rows without a text"."""
+        self._counts[event] += 1
+        if self._counts[event] <= _MOST_LISTED + 1:
+            self._first_rows[event].append(row)
+
+    @property
+    def notes(self) -> list[str]:
+        counted = [
+            f"{event.format(f'{count:,}')} ({listed(self._first_rows[event])})" for event, count in self._counts.items()
+        ]
+        return [f"{self.name}: {remark}." for remark in (*self.remarks, *counted)]
+
+    @property
+    def columns(self) -> str:
+        """Such as `--text_column 'title', --label_column 'topic'; not used: 'id'`."""
+        taken = [f"{option} {name!r}" if option.startswith("--") else repr(name) for option, name in self.taken.items()]
+        unused = [repr(name[:30]) for name in self.header if name not in self.taken.values()]
+        return ", ".join(taken) + (f"; not used: {listed(unused)}" if unused else "")
