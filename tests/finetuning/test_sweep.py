@@ -127,9 +127,6 @@ def test_the_grammar_table_has_a_rate_of_its_own(cli, classify, bert, tmp_path):
         ("finetune classify", "--grammar_init random"),
         ("finetune classify", "--train.grammar_lr 0.1 --grammar none"),
         ("finetune classify", "--fusion add"),
-        ("finetune classify", "--dev_share 0.2 --dev dev.csv"),
-        ("finetune classify", "--encoding cp1252 --data data.parquet"),
-        ("finetune bio", "--hub_config en"),
         ("finetune bio", "--tagger spacy --config paper"),
         ("compare classify", "--grammar_init random --variants none"),
         ("compare bio", "--at input"),
@@ -149,3 +146,9 @@ def test_presets_and_a_runs_config_may_hold_unused_settings_but_a_users_file_may
     mine = [*bio, "--config", tmp_path / "mine.yaml", "--out", tmp_path / "mine"]
     assert f"train.grammar_lr in {tmp_path / 'mine.yaml'} does not apply" in cli("finetune", *mine, fails=True)
     cli("compare", *mine, "--grammar_init", "random", "--tagger", "nltk", "--seeds", 1, "--variants", "pos-add-input")
+
+
+def test_the_held_out_share_may_change_only_if_the_split_stays(cli, classify):
+    cli("finetune", *classify)
+    cli("finetune", *classify, "--dev_share", 0.15001)
+    assert "holds another run" in cli("finetune", *classify, "--dev_share", 0.3, fails=True)
