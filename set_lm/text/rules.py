@@ -44,7 +44,7 @@ def joins_like_bert(rules: dict[str, Any]) -> bool:
 
 
 def _is_bert_class(name: str) -> bool:
-    found = getattr(transformers, name.removesuffix("Fast"), None)
+    found = getattr(transformers, name.removesuffix("Fast").removesuffix("Legacy"), None)
     return isinstance(found, type) and issubclass(found, transformers.BertTokenizer)
 
 

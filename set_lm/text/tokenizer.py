@@ -118,6 +118,13 @@ class SetTokenizer(BertTokenizer):
     def annotator(self) -> Annotator:
         return Annotator(self.tagger_parameters)
 
+    @cached_property
+    def ids_around_text(self) -> tuple[list[int], list[int]]:
+        """The special tokens before a single text and after it. For BERT, those are [CLS] and [SEP]."""
+        (probe,) = self("a text", with_tags=False).encodings
+        text = [place for place, side in enumerate(probe.sequence_ids) if side is not None]
+        return probe.ids[: text[0]], probe.ids[text[-1] + 1 :]
+
     @property
     def _rules(self) -> dict[str, Any]:
         return json.loads(self._tokenizer.to_str())

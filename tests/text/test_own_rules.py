@@ -46,6 +46,16 @@ def test_ids_are_the_checkpoints_own_also_after_saving(checkpoint, tmp_path):
     assert str(tmp_path) not in (tmp_path / "tagging/tokenizer_config.json").read_text()
 
 
+def test_folded_token_types_still_part_a_pair_after_saving(tmp_path):
+    own = save_checkpoint("other normalizer", tmp_path / "base")
+    SetTokenizer.from_bert(tmp_path / "base", folds="grammar_ids").save_pretrained(tmp_path / "folded")
+    types = SetTokenizer.from_pretrained(tmp_path / "folded")(*TEXTS[:2])["token_type_ids"]
+    assert [folded % 2 for folded in types] == own.encode(*TEXTS[:2]).type_ids
+    save_checkpoint("byte pairs", tmp_path / "untemplated")
+    with pytest.raises(ValueError, match="cannot be folded"):
+        SetTokenizer.from_bert(tmp_path / "untemplated", need_tag_rows=False, folds="grammar_ids")
+
+
 def test_a_piece_that_begins_with_a_space_has_the_tag_of_its_word(tmp_path):
     save_checkpoint("unigram", tmp_path)
     tokenizer = SetTokenizer.from_bert(tmp_path, need_tag_rows=False)

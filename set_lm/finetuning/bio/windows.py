@@ -1,6 +1,5 @@
 """Sentences as examples. A long sentence becomes overlapping windows, and each word is labelled in exactly one."""
 
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,39 +18,40 @@ WORDS_AT_ONCE = 100_000
 _STAND_INS = ("_", "-", ".", "a")
 
 
-def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | None) -> dict[str, np.ndarray]:
-    """Whole sentences' pieces with their tags, and the number of each one's word within its sentence."""
+def _split(tokenizer: Any, sentences: list[list[str]]) -> dict[str, np.ndarray]:
+    """Whole sentences' pieces, with the number of each one's word within its sentence."""
+    if tokenizer.own_rules:  # its pieces may include the space that a word has before it in a text
+        sentences = [words[:1] + [f" {word}" for word in words[1:]] for words in sentences]
     options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
-    encode = partial(tokenizer, is_split_into_words=True, with_tags=False, verbose=False, **options)
-    # A tokenizer may give a word such as a zero-width space no piece, but the word still needs a prediction.
-    distinct = list({word for sentence in sentences for word in sentence.words}.union(_STAND_INS))
-    has_pieces = {distinct[number] for number in encode(distinct).word_ids()}
-    stand_in = next((word for word in _STAND_INS if word in has_pieces), tokenizer.unk_token)
-    spelled = [[word if word in has_pieces else stand_in for word in sentence.words] for sentence in sentences]
+    encoded = tokenizer(sentences, is_split_into_words=True, with_tags=False, verbose=False, **options)
+    return flatten(encoded) | {"words": np.array([word for one in encoded.encodings for word in one.word_ids], int)}
+
+
+def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | None) -> dict[str, np.ndarray]:
+    """As `_split`, with each piece's tags and at least one piece for each word."""
+    first_words = _first_words(sentences)
+    given = spelled = [list(map(without_surrogates, sentence.words)) for sentence in sentences]
+    pieces = _split(tokenizer, given)
+    piece_counts = np.bincount(
+        pieces["words"] + np.repeat(first_words, pieces["lengths"]), minlength=sum(map(len, given))
+    )
+    if not piece_counts.all():  # a word such as a zero-width space has no piece, but it still needs a prediction
+        stand_in = next(word for word in (*_STAND_INS, tokenizer.unk_token) if tokenizer.tokenize(word))
+        counts = iter(piece_counts.tolist())
+        spelled = [[word if next(counts) else stand_in for word in words] for words in given]
+        pieces = _split(tokenizer, spelled)
 
     if not tokenizer.rewrites_quotes:  # a labeller from the first release gets the tags that it was trained on
-        word_tags = tokenizer.tag_words([list(map(without_surrogates, words)) for words in spelled])
+        word_tags = tokenizer.tag_words(spelled)
     elif word_tags is None:
-        word_tags = tokenizer.tag_words([list(map(without_surrogates, sentence.words)) for sentence in sentences])
-    if tokenizer.own_rules:  # its pieces may include the space that a word has before it in a text
-        spelled = [words[:1] + [f" {word}" for word in words[1:]] for words in spelled]
-    encoded = encode(spelled)
-    fields = flatten(encoded)
-    places = np.array([word for one in encoded.encodings for word in one.word_ids], np.int64)
-    words = places + np.repeat(_first_words(sentences), fields["lengths"])
-    return fields | {FIELDS[name]: tags[words].astype(np.int32) for name, tags in word_tags.items()} | {"words": places}
+        word_tags = tokenizer.tag_words(given)
+    words = pieces["words"] + np.repeat(first_words, pieces["lengths"])
+    return pieces | {FIELDS[name]: tags[words].astype(np.int32) for name, tags in word_tags.items()}
 
 
 def _first_words(sentences: list[Sentence]) -> np.ndarray:
     word_counts = np.array([len(sentence.words) for sentence in sentences])
     return np.cumsum(word_counts) - word_counts
-
-
-def _special_ids(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """What the tokenizer puts before a text and after it. For BERT, that is [CLS] and [SEP]."""
-    (probe,) = tokenizer(" ".join(_STAND_INS), with_tags=False).encodings
-    text = [place for place, side in enumerate(probe.sequence_ids) if side is not None]
-    return probe.ids[: text[0]], probe.ids[text[-1] + 1 :]
 
 
 def _windows(length: int, room: int) -> list[tuple[int, int, int, int]]:
@@ -85,7 +85,7 @@ def encode_sentences(
     predicates = [first + place for first, one in zip(first_words, sentences, strict=True) for place in one.predicate]
     pieces["segments"] = np.isin(words, predicates).astype(np.int32)
 
-    before, after = _special_ids(tokenizer)
+    before, after = tokenizer.ids_around_text
     first_pieces = np.cumsum(lengths) - lengths
     windows = np.array(
         [
