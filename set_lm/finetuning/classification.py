@@ -12,14 +12,12 @@ from torch import Tensor
 from set_lm.model.heads import SetForSequenceClassification
 from set_lm.model.vocabulary_loss import IGNORED
 from set_lm.support.files import digest_of
-from set_lm.support.progress import Meter
 from set_lm.training.batches import Batch, Examples
 
-from .encoding import concatenate, encode_texts, logits_of, probabilities
+from .bulk_encoding import encode_split
+from .encoding import logits_of, probabilities
 from .metrics import confusion, score, scores_by_class
 from .problem import TRAIN, Prediction
-
-_TEXTS_BETWEEN_UPDATES = 4096
 
 
 @dataclass(frozen=True)
@@ -38,23 +36,6 @@ def labelled(logits: np.ndarray, classes: list[str]) -> list[Prediction]:
         return [{"label": None, "score": value} for value in logits[:, 0].tolist()]
     best = zip(logits.argmax(1).tolist(), probabilities(logits).max(1).tolist(), strict=True)
     return [{"label": classes[number], "score": share} for number, share in best]
-
-
-def _encode_split(tokenizer: Any, split: Split, max_length: int, label: str) -> tuple[Examples, np.ndarray]:
-    """As `encode_texts`, with progress shown."""
-    parts = []
-    with Meter(label, len(split.texts)) as meter:
-        for start in range(0, len(split.texts), _TEXTS_BETWEEN_UPDATES):
-            some = slice(start, start + _TEXTS_BETWEEN_UPDATES)
-            labels = None if split.labels is None else split.labels[some]
-            examples, was_cut = encode_texts(tokenizer, split.texts[some], max_length, labels)
-            parts.append(
-                {name: array for name, array in vars(examples).items() if array is not None} | {"cut": was_cut}
-            )
-            meter.update(done := start + len(examples), f"{done:,} texts")
-    fields = concatenate(parts)
-    was_cut = fields.pop("cut")
-    return Examples(**fields), was_cut
 
 
 @dataclass
@@ -99,7 +80,8 @@ class Classification:
     def encode(self, tokenizer: Any, max_length: int) -> tuple[dict[str, Examples], list[str]]:
         encoded, notes = {}, []
         for name, split in self.splits.items():
-            encoded[name], was_cut = _encode_split(tokenizer, split, max_length, f"Tokenizing the {name} set")
+            title = f"Tokenizing the {name} set"
+            encoded[name], was_cut = encode_split(tokenizer, split.texts, max_length, split.labels, title)
             if was_cut.any():
                 notes.append(f"{was_cut.sum():,} of {len(was_cut):,} {name} texts were cut to {max_length} tokens.")
         return encoded, notes

@@ -79,8 +79,11 @@ def read_labelled_file(path: Path, config: ClassifyConfig) -> LabelledFile:
     rows = _whole_rows(rows, sides, reading)
     if not rows:
         raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
-    first_lines = {row.label.casefold(): row.line for row in reversed(rows)}
-    _require_classes(dict(sorted(first_lines.items(), key=lambda item: item[1])), path)
+    spelled = {row.label: row.line for row in reversed(rows)}
+    first_lines: dict[str, int] = {}
+    for label in sorted(spelled, key=spelled.__getitem__):
+        first_lines.setdefault(label.casefold(), spelled[label])
+    _require_classes(first_lines, path)
     _refuse_swallowed_rows(with_line_breaks, first_lines, path)
     return LabelledFile(rows, reading)
 
@@ -92,18 +95,23 @@ def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
 
 def _whole_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
     """Leave out the rows that lack something, and comments that happen to have as many cells as the header."""
-    # A text may open with # too, but then its label is one that other rows have.
-    labels = {row.label.casefold() for row in rows if not row.text[0].startswith("#")}
+    labels, comments = {row.label for row in rows}, _comments(rows)
     no_label = ("",) if "+" in labels else ("", _NO_AGREEMENT)
     whole = []
     for row in rows:
         if row.label in no_label or len(row.text) < sides or not row.text[0]:
             reading.count("skipped {} rows without a text or a label", row.line)
-        elif row.label.startswith("# ") or (row.text[0].startswith("# ") and row.label.casefold() not in labels):
+        elif row.label in comments:
             reading.count(SKIPPED_COMMENTS, row.line)
         else:
             whole.append(row)
     return whole
+
+
+def _comments(rows: list[Row]) -> set[str]:
+    """The would-be labels of comments. A text may open with # too, but then other texts have its label."""
+    suspects = {row.label: row.text for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")}
+    return suspects.keys() - {row.label for row in rows if suspects.get(row.label, row.text) != row.text}
 
 
 def _several_labels(path: Path, line: int, cell: str) -> UserError:

@@ -16,14 +16,13 @@ import numpy as np
 from set_lm.support.models import load_tokenizer
 from set_lm.support.progress import counted
 
-from .encoding import encode_texts
+from .bulk_encoding import encoded_chunks
 from .problem import TRAIN
 
 Example = tuple[str, ...]  # one text, or a pair
 
 _NUMBER = re.compile(r"\d+")
 _SPECIAL_TOKENS = 3  # at most, in one input
-_TEXTS_AT_ONCE = 4096
 _NO_CUT = 1 << 30
 
 
@@ -78,11 +77,13 @@ class ModelView:
         """Each example's texts, put together again from the tokens that the model gets."""
         tokenizer = load_tokenizer(self.model, with_tags=False)
         tokens = np.array(tokenizer.convert_ids_to_tokens(range(len(tokenizer))), object)
-        tokens[tokenizer.cls_token_id], tokens[tokenizer.sep_token_id] = "", "\0"
-        for start in range(0, len(examples), _TEXTS_AT_ONCE):
-            encoded, _ = encode_texts(tokenizer, examples[start : start + _TEXTS_AT_ONCE], self.max_length)
+        for special, text in ((tokenizer.cls_token_id, ""), (tokenizer.sep_token_id, "\0")):
+            if special is not None:
+                tokens[special] = text
+        for encoded, _ in encoded_chunks(tokenizer, examples, self.max_length):
             for example in np.split(tokens[encoded.ids], np.cumsum(encoded.lengths)[:-1]):
-                yield " ".join(example).replace(" ##", "").replace("▁", " ").split("\0")[:-1]
+                text = " ".join(example).replace(" ##", "").replace("▁", " ")
+                yield text.removesuffix("\0").split("\0")
 
 
 def copy_groups(splits: Mapping[str, Sequence[Example]], view: ModelView | None = None) -> dict[str, np.ndarray]:

@@ -110,11 +110,11 @@ def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
 
 
 def test_comments_errors_and_dashes_are_no_examples(tmp_path):
-    data = [*REVIEWS, ("# 1 in my book", "praise")]
+    data = [*REVIEWS, ("# 1 in my book", "praise"), ("# Usage", "heading"), ("# Limits", "heading")]
     problem = read(tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")])
     assert problem.fingerprint == read(tmp_path, data).fingerprint
     assert sum(len(split.texts) for split in problem.splits.values()) == len(data)
-    assert "data.csv: skipped 1 comment lines (203)." in problem.notes
+    assert "data.csv: skipped 1 comment lines (205)." in problem.notes
 
 
 @pytest.mark.parametrize("line", ["{text},{label}\n", "{label},{text}\n"])
