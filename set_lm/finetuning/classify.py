@@ -17,7 +17,7 @@ from set_lm.training.runtime import Runtime
 
 from .classification import Classification, Split
 from .config import ClassifyConfig
-from .earlier_split import as_the_folder_split_it, exact_groups
+from .earlier_split import as_the_folder_split_it, exact_groups, holds_a_run
 from .labelled_file import LabelledFile, Row, read_labelled_file
 from .labels import label_text, spellings
 from .leaks import ModelView, copy_groups, overlaps_between
@@ -36,7 +36,7 @@ def read_labelled(config: ClassifyConfig) -> Classification:
     given = {TRAIN: config.data, VALIDATION: config.dev, TEST: config.test}
     paths = {split: Path(file).expanduser() for split, file in given.items() if file}
     require_encoding_applies(config.encoding, paths.values())
-    if config.dev and config.dev_share != ClassifyConfig.dev_share:
+    if config.dev and config.dev_share != ClassifyConfig.dev_share and not holds_a_run(config.out):
         raise UserError("--dev_share cuts a dev set from --data, but --dev gives one. Leave one of the two out.")
     files = {split: read_labelled_file(path, config) for split, path in paths.items()}
     rows = {split: file.rows for split, file in files.items()}

@@ -18,6 +18,11 @@ def exact_groups(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
+def holds_a_run(out: str) -> bool:
+    """The first release ignored a needless --dev_share or --split_seed but recorded it, so its runs need it still."""
+    return (Path(out).expanduser() / IDENTITY).exists()
+
+
 def as_the_folder_split_it(out: str, problem: P, split_the_earlier_way: Callable[[], P]) -> P:
     """`problem`, unless the runs in `out` were made on the earlier split. Copies that cross that one are overlaps."""
     folder = Path(out).expanduser()

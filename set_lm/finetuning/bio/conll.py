@@ -91,6 +91,8 @@ def read_conll(
         tag_at = _last_tag_column(columns, with_tags, path, reading)
     if word_at is None:
         word_at = _word_column(columns, header, tag_at, with_tags)
+    if not any(columns[word_at]):
+        raise UserError(f"{path} has no words in column {word_at + 1}. Name their column with --text_column.")
     reading.taken = {"--text_column": str(word_at + 1), "--label_column": str(tag_at + 1)}
     reading.header = [str(place + 1) for place in range(width)]
 

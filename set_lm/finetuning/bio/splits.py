@@ -14,6 +14,7 @@ from set_lm.support.reading import commonest, excerpt
 from set_lm.support.tables import require_encoding_applies
 
 from ..config import BioConfig
+from ..earlier_split import holds_a_run
 from ..labels import spellings
 from ..leaks import ModelView, copy_groups, overlaps_between
 from ..problem import TEST, TRAIN, VALIDATION
@@ -59,7 +60,7 @@ def read_bio(config: BioConfig) -> BioData:
     given = {split: [sentence for file in files[split] for sentence in file.sentences] for split in files}
     _require_usable(given, config.data, notes)
     missing = [split for split in _SPLIT_NAMES if split not in given]
-    if not missing and config.split_seed != BioConfig.split_seed:
+    if not missing and config.split_seed != BioConfig.split_seed and not holds_a_run(config.out):
         raise UserError(f"--split_seed is for cutting a dev or test set, and {config.data} has both. Leave it out.")
     for split in missing:
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")

@@ -225,6 +225,7 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
         ({"a.jsonl": '{"text": "a b", "tags": "B-X O"}\n{"text": "c d"}'}, "line 2, has no tags"),
         ({"a.jsonl": '{"tokens": [{"text": "a"}], "tags": ["B-X"]}'}, "where a word belongs"),
         ({"a/train.txt": "[A: x] y", "a/dev.csv": "text,gold\nx z,B-A O"}, "no labelled span in its validation set"),
+        ({"a.tsv": "id\tword\ttag\n1\t\tB-X\n2\t\tO\n3\t\tO\n"}, "no words in column 2"),
         ({"a/seq.in": "a\nb c\n", "a/seq.out": "B-X\n"}, "line 2, has 2 words and 0 tags"),
     ],
 )
