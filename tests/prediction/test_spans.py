@@ -61,6 +61,18 @@ def test_quotes_get_the_same_tags_on_every_path(tokenizer, labeller):
         assert seen[-1].grammar.tolist() == expected
 
 
+def test_bracketed_text_is_tagged_as_the_text_without_its_brackets(tokenizer):
+    lines = {
+        'A [X: 5]" box and a [X: 7 ]" map fell. [Y: Stop] it.': 'A 5" box and a 7" map fell. Stop it.',
+        '"[X: Stop]," [Y: Tom] said [to us].': '"Stop," Tom said [to us].',
+        "[X: The][Y: dog] ran": "The dog ran",
+    }
+    raw = with_taggers_words([parse_brackets(line, "") for line in lines], tokenizer.annotator)
+    assert [sentence.text for sentence in raw] == list(lines.values())
+    expected = [tag for row in tokenizer(["A cat", *lines.values()])["grammar_ids"] for tag in row]
+    assert encode_sentences(tokenizer, [Sentence(("A", "cat")), *raw], 64).grammar.tolist() == expected
+
+
 def test_predict_goes_by_the_spaces_where_the_words_alone_would_mislead(tokenizer, labeller):
     predictor, seen = labeller()
     text = 'A 5" box and a 7" map \u200b fell.'

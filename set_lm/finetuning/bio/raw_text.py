@@ -28,4 +28,5 @@ def _cut(sentence: Sentence, text: str, starts: list[int]) -> Sentence:
     before = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
     cuts = sorted({*before, *starts})
     spans = (Span(role, *(bisect_left(cuts, before[word]) for word in ends)) for role, *ends in sentence.spans)
-    return Sentence(tuple(text[start:end].rstrip(" ") for start, end in pairwise(cuts)), tuple(spans))
+    words = tuple(text[start:end].rstrip(" ") for start, end in pairwise(cuts))
+    return Sentence(words, tuple(spans), text=sentence.text)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from set_lm.support.errors import UserError
@@ -13,6 +13,7 @@ OUTSIDE = "O"
 TAG = re.compile(r"O|[BI]|[BIESLU][-_]\S+(?: (?!#|O(?!\S)|[BIESLU][-_])\S+)*", re.IGNORECASE)
 BRACKET_OPENING = re.compile(r"\[\s*([^\W\d][^\[\]:]{0,60}?)\s*:")
 _BRACKET_PART = re.compile(rf"{BRACKET_OPENING.pattern}|[\[\]]|[^\s\[\]]+")
+_SPAN_EDGE = re.compile(rf"{BRACKET_OPENING.pattern}\s*|\s*\]")
 _ONLY_ROLE = "SPAN"  # for tags that are a bare B or I
 
 
@@ -28,6 +29,7 @@ class Sentence:
     spans: tuple[Span, ...] = ()
     predicate: tuple[int, ...] = ()  # the words whose roles the spans are, in data that has several predicates
     is_raw: bool = field(default=False, compare=False)  # its words are only what spaces and brackets part
+    text: str = field(default="", compare=False)  # as it was written, without its brackets, if it came as text
 
     @property
     def tags(self) -> list[str]:
@@ -66,6 +68,7 @@ def tagged_sentence(
 def parse_brackets(text: str, where: object) -> Sentence:
     """`[Actor: He] [Action: sat down].` Words part at spaces and brackets; a bracket pair without a role is text."""
     words: list[str] = []
+    word_places: list[tuple[int, int]] = []
     spans: list[Span] = []
     role, start, plain_depth = None, 0, 0
     for part in _BRACKET_PART.finditer(text):
@@ -76,6 +79,7 @@ def parse_brackets(text: str, where: object) -> Sentence:
         elif part[0] != "]" or plain_depth:
             plain_depth += {"[": 1, "]": -1}.get(part[0], 0)
             words.append(part[0])
+            word_places.append(part.span())
         elif role is None:
             raise UserError(f"{where}: a ] closes no bracket.")
         elif start == len(words):
@@ -85,7 +89,16 @@ def parse_brackets(text: str, where: object) -> Sentence:
             role = None
     if role is not None or plain_depth:
         raise UserError(f"{where}: {'[' + role if role else 'a ['} is never closed.")
-    return Sentence(tuple(words), tuple(spans), is_raw=True)
+    return Sentence(tuple(words), tuple(spans), is_raw=True, text=_without_brackets(text, word_places))
+
+
+def _without_brackets(text: str, words: list[tuple[int, int]]) -> str:
+    """The (start, end) words, with a space between two unless only a bracket parts one from a mark, as in `Rome],`."""
+    parts = [text[slice(*word)] for word in words[:1]]
+    for (_, previous_end), (start, end) in pairwise(words):
+        has_space = bool(_SPAN_EDGE.sub("", text[previous_end:start]))
+        parts += [" " * (has_space or (text[previous_end - 1].isalnum() and text[start].isalnum())), text[start:end]]
+    return "".join(parts)
 
 
 def bracketed(text: str, spans: Sequence[tuple[str, int, int]]) -> str:
