@@ -59,8 +59,8 @@ def measured_scores(folder: Path) -> Scores:
     return Scores(rows, stored_overlaps(metrics))
 
 
-def _usage(config: SetConfig, task: str, form: str, name: str) -> str:
-    texts = ["She opened the [MASK]." if task == "fill-mask" else "She opened the door.", "It was open."]
+def _usage(config: SetConfig, task: str, form: str, name: str, mask_token: str) -> str:
+    texts = [f"She opened the {mask_token}." if task == "fill-mask" else "She opened the door.", "It was open."]
     texts = texts[: 2 if config.takes_pairs else 1]
     if form == "onnx":
         plain = f'inputs = tokenizer({json.dumps(texts)[1:-1]}, return_tensors="np")'
@@ -111,7 +111,7 @@ def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: st
         f"A BERT encoder of {config.num_hidden_layers} layers and width {config.hidden_size}, trained with set-lm."
         + (f" It also reads each word's {grammar}, which its tokenizer supplies." if grammar else ""),
         f"## Use\n\nIt needs {', '.join(packages)}, and neither set-lm nor NLTK's data.",
-        f"```python\n{_usage(config, task, form, name)}\n```",
+        f"```python\n{_usage(config, task, form, name, tokenizer.mask_token)}\n```",
         "## Scores\n\n" + (table if rows else "None were measured for this checkpoint."),
         *(f"**{overlap}**" for overlap in scores.overlaps),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",

@@ -1,5 +1,7 @@
 """GLUE's metrics as `evaluate` modules. Unlike `evaluate.load`, they need no network and share no cache file."""
 
+from tempfile import TemporaryDirectory
+
 import datasets
 import evaluate
 import numpy as np
@@ -12,7 +14,9 @@ class Glue(evaluate.Metric):
     """`Glue("cola").compute(predictions=..., references=...)`"""
 
     def __init__(self, task: str) -> None:
-        super().__init__(config_name=task_names([task])[0], keep_in_memory=True)
+        # evaluate makes its cache folder even when it keeps all in memory, and the home folder may be read-only.
+        self._unused_cache = TemporaryDirectory()
+        super().__init__(config_name=task_names([task])[0], keep_in_memory=True, cache_dir=self._unused_cache.name)
 
     def _info(self) -> evaluate.MetricInfo:
         value = datasets.Value("int64" if TASKS[self.config_name].classes else "float64")

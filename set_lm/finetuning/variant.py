@@ -45,7 +45,7 @@ def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
     if not (shape.uses_grammar or problem.needs_words):
         tokenizer = load_tokenizer(config.model, with_tags=False)
     else:
-        options: dict[str, Any] = {"dependencies": shape.grammar_table == "dep"}
+        options: dict[str, Any] = {"dependencies": shape.grammar_table == "dep", "rewrites_quotes": True}
         if "pos" not in (shape.grammar, shape.grammar_table):
             options["tagger"] = "nltk"
         elif config.tagger:

@@ -9,7 +9,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from set_lm.support.errors import UserError
-from set_lm.support.files import PARTIAL, atomic, checksum, digest_of, read_json, remove, visible_entries, write_json
+from set_lm.support.files import (
+    PARTIAL,
+    atomic,
+    checksum,
+    digest_of,
+    read_json,
+    remove,
+    remove_abandoned,
+    visible_entries,
+    write_json,
+)
 from set_lm.support.models import save_tokenizer
 from set_lm.support.progress import say
 
@@ -83,8 +93,7 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """The newest that is whole. Damaged newer ones are set aside."""
-        for leftover in self._folder.glob(f".*{PARTIAL}"):
-            remove(leftover)
+        remove_abandoned(self._folder)
         damaged: list[Path] = []
         for folder in saved_steps(self._folder.parent):
             if (state := _whole_state(folder)) is None:
