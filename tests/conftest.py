@@ -1,4 +1,5 @@
 import os
+import sys
 
 # Two test processes share two cores, and threads that spin would slow both.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -20,8 +21,10 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if "gpu" in item.keywords and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("simulated_gpu") and sys.platform != "linux":
+        pytest.skip("Triton exists only for Linux")
 
 
 @pytest.fixture(autouse=True)

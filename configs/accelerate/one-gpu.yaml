@@ -1,4 +1,4 @@
-# On cards without bf16, add `--mixed_precision fp16` to `accelerate launch`, here and in the other files.
+# A card without bf16 gets fp16 with loss scaling instead, here and with the other files.
 compute_environment: LOCAL_MACHINE
 distributed_type: "NO"
 num_processes: 1

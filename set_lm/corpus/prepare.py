@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from set_lm.support.cores import usable_cores
 from set_lm.support.errors import UserError, first_difference
 from set_lm.support.files import atomic, locked, make_folder, remove, visible_entries, write_json
 from set_lm.support.models import load_set_tokenizer, save_tokenizer
@@ -43,7 +44,7 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     }
     store = PartStore(out / PARTS, [FORMAT_VERSION, version("nltk"), tokenizer.fingerprint, config.max_sentence_words])
     # The tasks of an array tag side by side, and take the lock only to merge.
-    is_array, workers = config.task_count > 1, config.workers or _cores()
+    is_array, workers = config.task_count > 1, config.workers or usable_cores()
     with nullcontext() if is_array else locked(out):
         is_finished = _is_finished(out, recipe)
         if not is_finished:

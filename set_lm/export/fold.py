@@ -13,7 +13,7 @@ _SHAPE = (
     *("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout", "max_position_embeddings"),
     *("type_vocab_size", "layer_norm_eps", "pad_token_id", "id2label", "label2id", "problem_type"),
     "tie_word_embeddings",
-    *("takes_pairs", "marks_predicate"),  # for `set-lm predict`
+    *("takes_pairs", "marks_predicate", "text_columns"),  # for `set-lm predict`
 )
 
 

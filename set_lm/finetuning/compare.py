@@ -20,6 +20,7 @@ from .classify import read_labelled
 from .config import CompareBioConfig, CompareClassifyConfig, CompareGlueConfig
 from .glue_data import read_glue
 from .glue_tasks import task_names
+from .leaks import ModelView
 from .problem import TEST, VALIDATION, Prediction, Problem
 from .report import render_report
 from .sweep import claimed_for_sweeps, read_predictions, sweep
@@ -50,7 +51,9 @@ def _read_problem(config: CompareConfig) -> Problem:
         return read_labelled(config)
     if len(config.tasks) != 1:
         raise UserError("Name exactly one GLUE task to compare on.")
-    return read_glue(task_names(config.tasks)[0], config.data, config.classifier_size)
+    return read_glue(
+        task_names(config.tasks)[0], config.data, config.classifier_size, ModelView(config.model, config.max_length)
+    )
 
 
 def variant_configs(config: CompareConfig) -> dict[str, CompareConfig]:

@@ -12,6 +12,7 @@ from set_lm.training.runtime import Runtime
 from .config import GlueConfig
 from .glue_data import read_glue
 from .glue_tasks import TASKS, GlueTask, task_names
+from .leaks import ModelView
 from .problem import TEST
 from .sweep import claimed_for_sweeps, read_predictions, sweep
 
@@ -21,7 +22,10 @@ _MNLI_FILES = {TEST: "MNLI-m", "test_mismatched": "MNLI-mm", "test_diagnostic": 
 def finetune_glue(config: GlueConfig) -> dict[str, dict[str, Any]]:
     """Each task's metrics. One task's results go into `out`, and those of several into a folder each."""
     runtime, out, names = Runtime(config.train), Path(config.out).expanduser(), task_names(config.tasks)
-    problems = {name: runtime.on_main(partial(read_glue, name, config.data, config.classifier_size)) for name in names}
+    view = ModelView(config.model, config.max_length)
+    problems = {
+        name: runtime.on_main(partial(read_glue, name, config.data, config.classifier_size, view)) for name in names
+    }
     folders = {name: out if len(names) == 1 else out / name for name in names}
     sweeps = {name: (problems[name], replace(config, tasks=[name], out=str(folders[name]))) for name in names}
 

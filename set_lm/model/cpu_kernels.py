@@ -5,11 +5,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .switches import CPU_KERNELS, is_on
+
 
 def runs_on_cpu_kernels(tensor: Tensor) -> bool:
     """Tracing and compiling need operations that torch knows."""
     is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return not is_traced and tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16)
+    return not is_traced and tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and is_on(CPU_KERNELS)
 
 
 def flat_array(tensor: Tensor) -> np.ndarray:

@@ -1,37 +1,39 @@
-"""When the Triton kernels apply. Their modules are imported only then, since Triton may not be installed."""
+"""What a GPU can run. The Triton kernels' modules are imported only when used, since Triton may not be installed."""
 
 import os
 import shutil
 import sysconfig
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 
-def runs_on_gpu_kernels(tensor: Tensor) -> bool:
-    """Only in training: prediction would wait longer for their compilation than it gains."""
-    return tensor.is_cuda and tensor.requires_grad and gpu_has("triton")
+def _is_ampere_or_newer() -> bool:
+    return torch.cuda.get_device_capability() >= (8, 0)
 
 
 @torch.compiler.assume_constant_result
-def gpu_has(feature: str) -> bool:
-    return feature in _features()
+def has_flash_attention() -> bool:
+    return _is_ampere_or_newer() and torch.backends.cuda.is_flash_attention_available()
 
 
-@cache
-def _features() -> set[str]:
-    if torch.cuda.get_device_capability() < (8, 0):
-        return set()
-    # Triton builds its launchers from C.
-    has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    has_triton = (
-        find_spec("triton") and has_compiler and Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists()
-    )
-    features = {"triton": has_triton, "flash attention": torch.backends.cuda.is_flash_attention_available()}
-    return {name for name, is_present in features.items() if is_present}
+def why_no_triton() -> str | None:
+    """The reason why neither our Triton kernels nor torch.compile can run on this GPU, if there is one."""
+    if not _is_ampere_or_newer():
+        return "the GPU is older than Ampere"
+    if find_spec("triton") is None:
+        return "Triton is not installed"
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton needs a C compiler, and there is none on PATH"
+    if not Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists():
+        return "Triton needs Python's headers, which are not installed"
+    return None
+
+
+def fits_tensor_cores(dtype: torch.dtype, head_size: int) -> bool:
+    """Whether the fused attention kernels take heads of this type and size."""
+    return dtype in (torch.bfloat16, torch.float16) and head_size % 8 == 0 and head_size <= 192
 
 
 def operator_name(module: str) -> str:

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels, thread_rows
-from .gpu_kernels import runs_on_gpu_kernels
 from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store, total
+from .switches import TRITON_LOSS, is_on
 
 IGNORED = -100
 _CHUNK_ROWS = 1536
@@ -26,7 +26,7 @@ def vocabulary_loss(
     """Summed over the targets that are not `IGNORED`: the loss to optimize, and the plain cross-entropy, detached."""
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-    if runs_on_gpu_kernels(hidden) and dtype == torch.bfloat16:  # its unscaled gradients would underflow in float16
+    if hidden.is_cuda and hidden.requires_grad and dtype == torch.bfloat16 and is_on(TRITON_LOSS):
         from .vocabulary_loss_gpu import gpu_loss
 
         return gpu_loss(hidden.to(dtype), weight, bias, targets, smoothing)
@@ -35,7 +35,7 @@ def vocabulary_loss(
             raise IndexError(f"A label lies outside the vocabulary of {len(weight)} tokens.")
         with torch.autocast("cpu", enabled=False):
             return _CpuLoss.apply(hidden.to(dtype), weight.to(dtype), bias.float(), targets.long(), float(smoothing))
-    logits = linear(hidden, weight, bias)
+    logits = linear(hidden.to(dtype), weight.to(dtype), bias.to(dtype))
     log_probabilities = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
     plain = functional.nll_loss(log_probabilities, targets, reduction="sum")
     if not smoothing:

@@ -16,6 +16,7 @@ from set_lm.support.errors import UserError
 from set_lm.support.models import load_set_tokenizer, load_tokenizer
 from set_lm.text.chars import without_surrogates
 from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
+from set_lm.training.devices import require_working_gpu
 from set_lm.training.loading import load_config, load_trained, task_of
 
 from .classes import classifier_answers, is_regression
@@ -53,7 +54,10 @@ class Predictor:
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:
             self.tokenizer = load_tokenizer(name, with_tags=config.uses_grammar)
-        self.model = load_trained(_HEADS[kind], name).to("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = load_trained(_HEADS[kind], name)
+        if torch.cuda.is_available():
+            require_working_gpu(torch.device("cuda"))
+            self.model.to("cuda")
         self.takes_pairs = config.takes_pairs if kind == "ForSequenceClassification" else False
         self._max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
         self._top_k = top_k

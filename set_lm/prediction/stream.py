@@ -18,6 +18,7 @@ from set_lm.support.reading import Reading
 from set_lm.support.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
 from set_lm.support.textfile import checked_lines, codec_named, format_suffix, open_text
 from set_lm.training.memory import keep_freed_memory
+from set_lm.training.threads import share_the_cores
 
 from .config import PredictConfig
 from .output import readable, write_csv, write_json_lines
@@ -44,6 +45,7 @@ def predict(config: PredictConfig) -> None:
     if out:
         make_folder(out.parent)
     keep_freed_memory()
+    share_the_cores()
     predictor = Predictor(config.model, config.top_k)
     if config.pair_column and predictor.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")

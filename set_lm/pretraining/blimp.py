@@ -20,8 +20,8 @@ from set_lm.support.reading import Reading, excerpt
 from set_lm.support.tables import TABLE_SUFFIXES, is_bookkeeping, read_table
 from set_lm.support.textfile import format_suffix
 from set_lm.training.config import TrainConfig
-from set_lm.training.loading import lacks_mlm_head, load_model, model_fingerprint
-from set_lm.training.run_folder import METRICS, claimed
+from set_lm.training.loading import file_fingerprints, lacks_mlm_head, load_model, model_fingerprint
+from set_lm.training.run_folder import METRICS, MODEL_FILES, claimed
 from set_lm.training.runtime import Runtime
 
 from .config import BlimpConfig
@@ -54,6 +54,7 @@ def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
     out, weights = Path(config.out).expanduser(), runtime.on_main(lambda: model_fingerprint(config.model))
     examples = digest_of([[pair.good, pair.bad, pair.paradigm, pair.phenomenon] for pair in pairs])
     identity = {"model": f"the weights {weights}", "data": f"the pairs {examples}", "precision": runtime.precision}
+    identity[MODEL_FILES] = runtime.on_main(lambda: file_fingerprints(config.model))
     with claimed(out, identity, config, runtime):
         if not runtime.on_main((out / METRICS).exists):
             metrics = score()

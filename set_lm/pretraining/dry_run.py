@@ -20,8 +20,9 @@ def estimate_run(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]
     stepper, has_had_enough = Stepper(task, runtime), False
     while not has_had_enough:
         started = time.monotonic()
-        _, totals, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
-        has_had_enough = bool(totals[2])
+        _, _, votes, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
+        has_had_enough = bool(votes.read()[0])
+        runtime.synchronize()
         seconds.append(time.monotonic() - started)
     rate = tokens / float(np.median(seconds[len(seconds) // 2 :]))
     if runtime.device.type == "cuda":
@@ -33,7 +34,7 @@ def estimate_run(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]
         "parameters": task.model.num_parameters(),
         "tokens": total,
         "passes_over_corpus": task.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
-        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.token_budget)),
+        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.engine.budget.tokens)),
         "peak_memory_bytes": memory,
         "tokens_per_s": rate,
         "seconds": total / rate,

@@ -20,8 +20,8 @@ _SCORED_ROWS = (128, 4096)  # at a time: what stays in a CPU's cache, and what k
 
 def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
     """The vectors of the masked tokens, and the NSP logits."""
-    hidden = model.bert.encode(batch.tokens, torch.cat([batch.rows, batch.tokens.firsts]))
-    masked, firsts = hidden.split([batch.rows.shape[0], batch.labels.shape[0]])
+    hidden = model.bert.encode(batch.tokens, batch.rows_and_firsts)
+    masked, firsts = hidden[: batch.rows.shape[0]], hidden[-batch.labels.shape[0] :]
     return masked, model.next_sentence_logits(firsts).float()
 
 

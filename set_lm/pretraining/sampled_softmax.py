@@ -45,8 +45,9 @@ class SampledSoftmax:
         places, ids = self.places[turn, targets], torch.cat([self.candidates[turn][0], targets])
         weight, own_weight = functional.embedding(ids, decoder.weight).split([count, targets.shape[0]])
         bias, own_bias = (decoder.bias + self.boosts).index_select(0, ids).split([count, targets.shape[0]])
-        # A target that is no candidate rides along as a further input, which a further class simply passes on.
-        own = torch.where(places == count, (hidden * own_weight).sum(1) + own_bias, _ABSENT)
+        # A target outside the candidates still needs its own logit. We append that logit to the hidden vector, and add
+        # one output row that copies it. The cast is for DeepSpeed, whose weights have 16 bits while `boosts` has 32.
+        own = torch.where(places == count, (hidden * own_weight).sum(1) + own_bias, _ABSENT).to(hidden.dtype)
         passing = functional.pad(weight.new_ones(1, 1), (weight.shape[1], 0))
         weight, bias = torch.cat([functional.pad(weight, (0, 1)), passing]), functional.pad(bias, (0, 1))
         labels = places.masked_fill(batch.row_labels == IGNORED, IGNORED)

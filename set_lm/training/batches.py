@@ -63,13 +63,19 @@ class Plan:
     build: Callable[[np.ndarray], Examples]
 
     def share(self, rank: int, processes: int, token_budget: int) -> list[np.ndarray]:
-        """The example numbers of each forward pass of one process. All processes get equally many, perhaps empty."""
+        """The example numbers of each forward pass of one process, of which some may be empty.
+
+        The budget decides only how a process's share is cut. With equal budgets, all get equally many passes.
+        """
         ends = np.cumsum(self.lengths)
         passes = -(-int(ends[-1]) // (processes * token_budget))
         if processes * passes == 1:
             return [np.arange(len(ends))]
-        cuts = np.searchsorted(ends, np.linspace(0, ends[-1], processes * passes + 1), side="right")
-        return [np.arange(start, end) for start, end in pairwise(cuts[rank * passes : (rank + 1) * passes + 1])]
+        tokens_before = np.arange(rank * passes, (rank + 1) * passes + 1) * ends[-1] // (processes * passes)
+        return [np.arange(start, end) for start, end in pairwise(np.searchsorted(ends, tokens_before, side="right"))]
+
+    def subset(self, numbers: np.ndarray) -> "Plan":
+        return Plan(self.lengths[numbers], lambda chosen: self.build(numbers[chosen]))
 
 
 class Batch(NamedTuple):
@@ -77,6 +83,8 @@ class Batch(NamedTuple):
     labels: Tensor  # one for each sequence
     rows: Tensor  # the tokens that have a label
     row_labels: Tensor
+    # `rows`, then each sequence's first token. Joined on the device, they would stop the compiler (pytorch#183696).
+    rows_and_firsts: Tensor
     step: Tensor  # (1,): the optimizer step's number
 
 
@@ -91,17 +99,26 @@ def _rounded_up(count: int, least_step: int) -> int:
     return max(-(-count // step), 1) * step
 
 
+def padded_length(lengths: np.ndarray, max_length: int) -> int:
+    """The longest of `lengths`, rounded up to a power of two where the model's `max_length` allows."""
+    longest = int(lengths.max())
+    return max(longest, min(1 << (longest - 1).bit_length(), max_length))
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host, without waiting for the work that a GPU has queued."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def to_batch(examples: Examples, device: torch.device, max_length: int, step: int = 0) -> Batch:
     """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
 
     def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
         padded: np.ndarray = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
         padded[: len(values)] = values
-        on_host = torch.from_numpy(padded)
-        return on_host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else on_host.to(device)
+        return to_device(torch.from_numpy(padded), device)
 
-    real, longest = len(examples.ids), int(examples.lengths.max())
-    longest = max(longest, min(1 << (longest - 1).bit_length(), max_length))
+    real, longest = len(examples.ids), padded_length(examples.lengths, max_length)
     is_alone = len(examples) == 1  # one sentence is answered soonest without filler
     token_step, row_step, sequence_step = _LEAST_STEPS[device.type == "cuda"]
     size = real if is_alone else _rounded_up(real, token_step)
@@ -112,15 +129,19 @@ def to_batch(examples: Examples, device: torch.device, max_length: int, step: in
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
     )
-    bounds = tensor(np.append(0, np.cumsum(lengths)), sequences + 1, size, np.int32)
+    bounds = np.full(sequences + 1, size)
+    bounds[: len(lengths)] = np.cumsum(lengths) - lengths
     token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
-    rows = np.flatnonzero(token_labels != IGNORED)
-    row_count = _rounded_up(len(rows), row_step)
+    labelled = np.flatnonzero(token_labels != IGNORED)
+    row_count = _rounded_up(len(labelled), row_step)
+    # Filler rows name different tokens, since a GPU is slow to add many gradients into the same row.
+    rows = np.append(labelled, np.arange(row_count - len(labelled)) % size)
     return Batch(
-        Tokens(ids, grammar, dependencies, segments, places, bounds, longest),
+        Tokens(ids, grammar, dependencies, segments, places, tensor(bounds, sequences + 1, 0, np.int32), longest),
         tensor(examples.labels, sequences, IGNORED),
         tensor(rows, row_count, 0),
-        tensor(token_labels[rows], row_count, IGNORED),
+        tensor(token_labels[labelled], row_count, IGNORED),
+        tensor(np.append(rows, bounds[:-1].clip(max=size - 1)), row_count + sequences, 0),
         tensor(np.array([step]), 1, 0),
     )
 
@@ -137,9 +158,10 @@ def evaluate_passes(
     was_training, limit, device = model.training, model.config.max_position_embeddings, model.device
     if was_training:
         model.eval()
-    with torch.no_grad():
-        built = (plan.build(numbers) for numbers in passes if len(numbers))
-        results = [compute(examples, to_batch(examples, device, limit)) for examples in built]
-    if was_training:
-        model.train()
-    return results
+    try:
+        with torch.no_grad():
+            built = (plan.build(numbers) for numbers in passes if len(numbers))
+            return [compute(examples, to_batch(examples, device, limit)) for examples in built]
+    finally:
+        if was_training:
+            model.train()

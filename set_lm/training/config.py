@@ -9,7 +9,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 # These say how a run is carried out and not what it computes, so they may change when it resumes.
 EXECUTION_SETTINGS = (
-    *("tokens_per_device", "precision", "compile", "cuda_graphs", "deterministic"),
+    *("tokens_per_device", "precision", "kernels", "compile", "cuda_graphs", "deterministic"),
     *("log_every", "validate_every", "save_every", "save_minutes", "keep_checkpoints", "trackers"),
 )
 
@@ -27,8 +27,9 @@ class TrainConfig:
         warmup: The share of the steps over which the learning rate rises from zero.
         decay: The share of the steps, at the end, over which it falls to zero.
         tokens_per_device: The most tokens in one forward pass; a larger share of a batch is accumulated.
-            8,192 on a CPU if unset, and on a GPU what fits its memory.
-        precision: auto is the launcher's bf16 or fp16 if it names one, else the fastest that the device has.
+            8,192 on a CPU if unset, and on a GPU what fits its memory. It is lowered if memory runs out.
+        precision: auto is fp16 if the launcher names that, and otherwise the fastest that the device has.
+        kernels: Use set-lm's own kernels: Triton on a GPU, and numba on a CPU. With false, torch does their work.
         compile: Use torch.compile, which is slow to start. If unset, on for pretraining on a GPU,
             unless that is deterministic.
         cuda_graphs: Replay a GPU's steps from recordings, which takes up to twice the memory.
@@ -50,6 +51,7 @@ class TrainConfig:
     decay: float = 1.0
     tokens_per_device: int | None = None
     precision: Precision = "auto"
+    kernels: bool = True
     compile: bool | None = None
     cuda_graphs: bool = True
     deterministic: bool = False

@@ -6,87 +6,89 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .batches import Batch
+from set_lm.support.errors import UserError
+
+from .batches import Batch, Plan
+from .gradients import Gradients, Losses
 from .graphs import Replayed
 from .optimizer import Optimizer
 from .runtime import Runtime
+from .token_budget import TokenBudget, is_out_of_memory, lowered
 
-Losses = Callable[[Any, Batch], tuple[Tensor, Tensor]]  # of a model on a batch: to optimize, and to log
+# For a token budget: how many micro-batches this process then has, and those.
+MicroBatches = Callable[[int], tuple[int, Iterable[Batch]]]
 _ZERO_SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
-_ALIGNMENT = 16  # elements; fused kernels are slower on tensors that start elsewhere
+
+
+class WeightUpdate:
+    """Clips the gradients and steps the optimizer. In fp16 it also scales the loss, and skips a step that overflows."""
+
+    def __init__(self, optimizer: Optimizer, runtime: Runtime, replays: bool) -> None:
+        self._optimizer, self._clip = optimizer, runtime.config.clip
+        self.scaler = torch.amp.GradScaler(runtime.device.type) if runtime.precision == "fp16" else None
+        self._replayed = Replayed(self._update) if replays else None
+
+    def scaled(self, weights: Tensor) -> Tensor:
+        return weights if self.scaler is None else self.scaler.scale(weights)
+
+    def __call__(self) -> None:
+        (self._replayed or self._update)()
+
+    def _update(self) -> None:
+        parameters, overflowed = self._optimizer.parameters, None
+        if self.scaler is not None:
+            self.scaler.unscale_(self._optimizer)
+            # The scaler's own `step` would read this on the host.
+            overflowed = ~nn.utils.clip_grad_norm_(parameters, self._clip or torch.inf).isfinite()
+            self.scaler.update()
+        elif self._clip:
+            nn.utils.clip_grad_norm_(parameters, self._clip)
+        self._optimizer.step(skip=overflowed)
 
 
 class PlainEngine:
     """Data parallelism as one all-reduce a step. DDP's hooks cannot be replayed from a CUDA graph."""
 
-    def __init__(self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime) -> None:
-        self._model, self._losses, self._optimizer, self._runtime = model, losses, optimizer, runtime
-        self._parameters, self._scaler = list(model.parameters()), runtime.accelerator.scaler
-        self._sums = torch.zeros(2, device=runtime.device)
-        replays = runtime.device.type == "cuda" and runtime.config.cuda_graphs
-        self._grads: list[Tensor] = []
-        self._flat = self._lay_gradients_end_to_end() if replays or runtime.processes > 1 else None
-        for parameter in self._parameters if runtime.processes > 1 else []:
+    def __init__(
+        self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int, replays: bool
+    ) -> None:
+        self._optimizer, self._runtime, self.budget = optimizer, runtime, TokenBudget(tokens)
+        for parameter in model.parameters() if runtime.processes > 1 else []:
             torch.distributed.broadcast(parameter.detach(), 0)  # unlike processors may round the start differently
-        self._accumulate = Replayed(self._add_gradients) if replays else self._add_gradients
-        # Loss scaling looks at the gradients from the host.
-        self._update = Replayed(self._apply_gradients) if replays and self._scaler is None else self._apply_gradients
+        optimizer.allocate_state()
+        self._gradients = Gradients(model, losses, runtime.autocast, replays, is_flat=runtime.processes > 1)
+        self._update = WeightUpdate(optimizer, runtime, replays)
 
-    def _lay_gradients_end_to_end(self) -> Tensor:
-        sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._parameters]
-        flat = self._sums.new_zeros(sum(sizes))
-        for parameter, part in zip(self._parameters, flat.split(sizes), strict=True):
-            parameter.grad = part[: parameter.numel()].view_as(parameter)
-            self._grads.append(parameter.grad)
-        return flat
-
-    def step(self, batches: Iterable[Batch], count: int, weights: Tensor) -> Tensor:
+    def step(self, plan: Plan, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         """Minimize the sum over all processes of the losses times `weights`. Returns this process's logged sums."""
-        self._sums.zero_()
-        for batch in batches:
-            self._accumulate(batch, weights if self._scaler is None else self._scaler.scale(weights))
-        if self._flat is not None:
-            self._runtime.sum(self._flat)
+        gradients, weights = self._gradients, self._update.scaled(weights)
+
+        def accumulate(tokens: int) -> None:
+            for batch in micro_batches(tokens)[1]:
+                gradients.add(batch, weights)
+
+        # No other process takes part in this, so one that runs out of memory can start over by itself.
+        self.budget.run(accumulate, plan.lengths, gradients.discard)
+        if gradients.flat is not None:
+            self._runtime.sum(gradients.flat)
         self._update()
-        return self._sums.clone()
-
-    def _add_gradients(self, batch: Batch, weights: Tensor) -> None:
-        with self._runtime.autocast():
-            losses, logged = self._losses(self._model, batch)
-        self._sums += logged.detach()
-        if self._flat is None:
-            losses.backward(weights)
-            return
-        grads = [grad.contiguous() for grad in torch.autograd.grad(losses, self._parameters, weights)]
-        torch._foreach_add_(self._grads, grads)
-
-    def _apply_gradients(self) -> None:
-        if self._scaler is not None:
-            self._scaler.unscale_(self._optimizer)
-        if self._runtime.config.clip:
-            nn.utils.clip_grad_norm_(self._parameters, self._runtime.config.clip)
-        if self._scaler is None:
-            self._optimizer.step()
-        else:
-            self._scaler.step(self._optimizer)
-            self._scaler.update()
-        if self._flat is None:
-            self._optimizer.zero_grad()
-        else:
-            self._flat.zero_()
+        sums = gradients.loss_sums.clone()
+        gradients.zero()
+        return sums
 
     def loss_scale(self) -> dict[str, Any]:
         """The state of fp16's loss scaling, or nothing."""
-        return {} if self._scaler is None else {"torch": self._scaler.state_dict()}
+        return {} if self._update.scaler is None else {"torch": self._update.scaler.state_dict()}
 
     def set_loss_scale(self, state: dict[str, Any]) -> None:
-        if "torch" in state.keys() & self.loss_scale():
-            self._scaler.load_state_dict(state["torch"])
+        if "torch" in state and self._update.scaler is not None:
+            self._update.scaler.load_state_dict(state["torch"])
 
     def finish(self) -> None:
         """Leave the model in float32 with its final weights, and the devices free for another."""
+        self._gradients.discard()
         self._optimizer.zero_grad()
-        del self._accumulate, self._update, self._flat, self._grads
+        del self._gradients, self._update
 
 
 class _Objective(nn.Module):
@@ -101,22 +103,31 @@ class _Objective(nn.Module):
 
 
 class ZeroEngine:
-    """Without CUDA graphs: DeepSpeed moves gradients as they appear, which a graph's fixed buffers do not allow."""
-
-    def __init__(self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime) -> None:
+    def __init__(self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int) -> None:
+        self.budget = TokenBudget(min(runtime.gather([tokens])))  # all processes take part in each backward pass
         self._model, self._optimizer, self._runtime = model, optimizer, runtime
         exact_weights = optimizer.weights()
         self._objective, self._prepared = runtime.accelerator.prepare(_Objective(model, losses), optimizer)
         optimizer.is_partitioned = True
         optimizer.set_weights(exact_weights)  # ZeRO made its float32 copy from the model in 16 bits
 
-    def step(self, batches: Iterable[Batch], count: int, weights: Tensor) -> Tensor:
+    def step(self, plan: Plan, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         accelerator, sums = self._runtime.accelerator, torch.zeros_like(weights)
-        for done, batch in enumerate(batches, start=1):
-            accelerator.sync_gradients = done == count  # then backward also clips and steps
-            losses, logged = self._objective(batch)
-            sums += logged.detach()
-            accelerator.backward((losses * weights).sum() * self._runtime.processes)  # it averages over them
+        count, batches = micro_batches(self.budget.tokens)
+        try:
+            for done, batch in enumerate(batches, start=1):
+                accelerator.sync_gradients = done == count  # then backward also clips and steps
+                losses, logged = self._objective(batch)
+                sums += logged.detach()
+                accelerator.backward((losses * weights).sum() * self._runtime.processes)  # it averages over them
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            tokens = lowered(int(plan.lengths.sum()) // (count * self._runtime.processes))
+            raise UserError(
+                "A GPU ran out of memory in the middle of a DeepSpeed step, which cannot be repeated. To go on from "
+                f"the last checkpoint, run the same command with --train.tokens_per_device {tokens}."
+            ) from error
         return sums
 
     def loss_scale(self) -> dict[str, Any]:

@@ -32,20 +32,27 @@ class Replayed:
             slot.copy_(tensor)
         graph.replay()
 
+    def forget(self) -> None:
+        """Drop the recordings, and with them their memory."""
+        torch.cuda.synchronize()
+        self._graphs.clear()
+        self._pool, self._largest = torch.cuda.graph_pool_handle(), 0
+
     def _run_and_record(self, shapes: tuple[Any, ...], inputs: tuple[Any, ...]) -> None:
         slots = [leaf for leaf in tree_flatten(inputs)[0] if isinstance(leaf, Tensor)]
         torch.cuda.synchronize()
         if (size := sum(slot.numel() for slot in slots)) > self._largest:
             # The graphs share their memory, but larger tensors do not fit the blocks of smaller ones.
-            self._graphs.clear()
-            self._pool, self._largest = torch.cuda.graph_pool_handle(), size
+            self.forget()
+            self._largest = size
         graph, was_collecting = torch.cuda.CUDAGraph(), gc.isenabled()
         with torch.cuda.stream(self._stream):
             self._work(*inputs)  # also compiles and allocates what a recording cannot
         gc.disable()  # collecting an old graph would spoil the recording
         try:
             # It empties the allocator's cache first. NCCL's watchdog polls the device meanwhile, from its own thread.
-            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            recording = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
+            with torch.cuda.stream(self._stream), recording:  # a failed recording does not restore the stream itself
                 self._work(*inputs)
         finally:
             if was_collecting:

@@ -61,6 +61,7 @@ def _load_weights(head: Any, name: str, config: SetConfig) -> tuple[Any, set[str
     transformers.logging.disable_progress_bar()
     try:
         options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+        options["use_kernels"] = False  # or, on a GPU, transformers would fetch kernels from the Hub
         with damage_reported(f"Cannot load {name}"):
             model, report = head.from_pretrained(model_folder(name), config=config, **options)
     finally:

@@ -12,15 +12,17 @@ from typing import Any
 import torch
 
 from set_lm.support.errors import Stopped, UserError
-from set_lm.support.files import remove
+from set_lm.support.files import read_json, remove, write_json
 from set_lm.support.progress import Meter
 
 from .checkpoints import Checkpoints
 from .log import Log, plot_losses
 from .runtime import Runtime
-from .step import Stepper, Task
+from .step import HostCopy, Stepper, Task
 
 STOP_FILE = "STOP"  # for schedulers, whose signals launchers do not pass on
+FAST_PATHS = "fast_paths.json"
+STOPPED_EXIT_CODE = 75  # EX_TEMPFAIL: the job is unfinished, and running it again goes on
 _WORTH_SAVING_S = 30
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
@@ -67,7 +69,7 @@ def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str
             run.save()
             runtime.on_main(lambda: remove(stop_file))
             message = f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
-            raise Stopped(message, exit_code=130 if signal.SIGINT in signals else 0)
+            raise Stopped(message, exit_code=130 if signal.SIGINT in signals else STOPPED_EXIT_CODE)
     run.finish()
 
 
@@ -96,20 +98,41 @@ class _Run:
         self._saved_at = self._plotted_at = time.monotonic()
         self._saved_step, self._status = self.step, ""
         self._timed_tokens, self._timed_seconds = 0, 0.0
+        self._unread_votes: HostCopy | None = None
+        if self._stepper.fast_paths.are_checked:
+            runtime.on_main(self._record_fast_paths)
+
+    def _record_fast_paths(self) -> None:
+        """One entry for each start of the run, since it may resume on another machine."""
+        paths, path = self._stepper.fast_paths, self._folder / FAST_PATHS
+        entry = {"from_step": self.step, "devices": str(self._runtime), "torch": torch.__version__}
+        entry |= {"used": paths.used, "turned_off": paths.turned_off, "tokens_per_device": paths.tokens}
+        earlier = [one for one in read_json(path) if one["from_step"] < self.step] if path.exists() else []
+        write_json(path, [*earlier, entry])
+
+    def _read_votes(self, votes: HostCopy) -> tuple[bool, bool]:
+        """Whether to stop, and whether to save. A GPU's votes are read one step late, so that it never runs dry."""
+        if self._runtime.device.type != "cuda":
+            stops, saves = votes.read()
+            return bool(stops), bool(saves)
+        previous, self._unread_votes = self._unread_votes, votes
+        stops, saves = (0, 0) if previous is None else previous.read()
+        return bool(stops), bool(saves) and self._saved_step < self.step - 1  # a vote from before the last save is void
 
     def advance(self, meter: Meter, wants_to_stop: bool) -> bool:
         """Take one step and do what is due after it. Returns whether any process wants to stop."""
         runtime, config, started = self._runtime, self._runtime.config, time.monotonic()
         wants_to_save = started - self._saved_at >= 60 * config.save_minutes
-        sums, totals, tokens = self._stepper.step(self.step, (wants_to_stop, wants_to_save))
-        self._window += torch.cat([sums, totals[:2] * runtime.is_main])
+        sums, label_counts, votes, tokens = self._stepper.step(self.step, (wants_to_stop, wants_to_save))
+        self._window += torch.cat([sums, label_counts * runtime.is_main])
         self.step, self._tokens, self._timed_tokens = self.step + 1, self._tokens + tokens, self._timed_tokens + tokens
 
         is_last = self.step == self._task.steps
         validates = self.step % self._validate_every == 0 and not is_last
         logs = validates or is_last or self.step % self._log_every == 0
-        # Reading the votes waits for the device, so on a GPU it is done only when the log waits anyway.
-        stops, saves = map(bool, totals[2:].tolist()) if logs or runtime.device.type == "cpu" else (False, False)
+        stops, saves = self._read_votes(votes)
+        if logs:
+            runtime.synchronize()  # the line waits for the losses anyway, and its rate must count that time
         self._timed_seconds += time.monotonic() - started
         if logs:
             self._write_line(validates)

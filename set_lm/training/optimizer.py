@@ -36,9 +36,9 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 class Optimizer(torch.optim.Optimizer):
     def __init__(
-        self, model: nn.Module, config: TrainConfig, peak_rate: Callable[[str], float], matmul_dtype: torch.dtype
+        self, model: nn.Module, config: TrainConfig, peak_rate: Callable[[str], float], dtype: torch.dtype
     ) -> None:
-        """`peak_rate` gives a parameter's learning rate by its name."""
+        """`peak_rate` gives a parameter's learning rate by its name. `dtype` is the run's precision."""
         members: dict[Any, dict[str, Tensor]] = defaultdict(dict)
         for name, parameter in model.named_parameters():
             is_muon = config.optimizer == "muon" and parameter.dim() == 2 and ".layer." in name
@@ -55,8 +55,8 @@ class Optimizer(torch.optim.Optimizer):
             for ((rule, _), rate, decay), parameters in members.items()
         ]
         super().__init__(groups, {"betas": config.betas})
-        self.is_partitioned = False
-        self._matmul_dtype = matmul_dtype
+        self.parameters, self.is_partitioned = list(model.parameters()), False
+        self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
         self._rate_factor = torch.ones((), device=next(model.parameters()).device)  # where a CUDA graph can read it
 
     def set_rate_factor(self, factor: float) -> None:
@@ -67,6 +67,12 @@ class Optimizer(torch.optim.Optimizer):
             if key not in self.state[parameter]:
                 self.state[parameter][key] = parameter.new_zeros(() if key == "step" else parameter.shape)
         return [self.state[parameter][key] for parameter in group["params"]]
+
+    def allocate_state(self) -> None:
+        """Now rather than in the first step, which could not be done again if memory ran out halfway."""
+        for group in self.param_groups:
+            for key in _STATE[group["rule"]]:
+                self._state(group, key)
 
     def whole(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
         """One full tensor for each name in the group. Under ZeRO, every process must call this."""
@@ -87,21 +93,28 @@ class Optimizer(torch.optim.Optimizer):
         return [nn.functional.pad(part, (0, size - len(part)))]
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
+    def step(self, closure: None = None, skip: Tensor | None = None) -> None:  # type: ignore[override]
+        """If `skip` holds true, nothing changes. It is a tensor so that the host need not wait to read it."""
         for group in self.param_groups:
             parameters, rate = group["params"], group["lr"] * self._rate_factor
             grads = [parameter.grad for parameter in parameters]
             if group["rule"] == "muon":
-                self._muon_step(group, parameters, grads, rate)
+                self._muon_step(group, parameters, grads, rate, skip)
                 continue
             averages, squares, steps = (self._state(group, key) for key in (*_STATE["adamw"], "step"))
             beta1, beta2 = group["betas"]
             settings = {"lr": rate, "weight_decay": group["weight_decay"], "beta1": beta1, "beta2": beta2}
             settings |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
+            settings["found_inf"] = None if skip is None else skip.float()
             adamw(parameters, grads, averages, squares, [], steps, **settings)
 
-    def _muon_step(self, group: Group, parameters: list[Tensor], grads: list[Tensor], rate: Tensor) -> None:
+    def _muon_step(
+        self, group: Group, parameters: list[Tensor], grads: list[Tensor], rate: Tensor, skip: Tensor | None
+    ) -> None:
         momenta = self._state(group, "momentum")
+        if skip is not None:  # a gradient that equals the momentum leaves it as it is
+            grads = [torch.where(skip, momentum, grad) for momentum, grad in zip(momenta, grads, strict=True)]
+            rate = rate * ~skip
         torch._foreach_lerp_(momenta, grads, 1 - _MOMENTUM)
         nesterov = torch.stack(self.whole(group, list(torch._foreach_lerp(grads, momenta, _MOMENTUM))))
         updates = orthogonalize(nesterov, self._matmul_dtype).to(torch.float32, memory_format=torch.contiguous_format)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from importlib.util import find_spec
 from typing import Any, TypeVar
@@ -13,41 +13,21 @@ from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, Par
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor, nn
 
+from set_lm.model import switches
 from set_lm.support.errors import UserError
 from set_lm.support.progress import say
 
 from .batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
 from .config import TrainConfig
+from .devices import choose_precision, launched_with_deepspeed, require_working_gpu, should_use_gpu
 from .memory import keep_freed_memory
+from .threads import share_the_cores
+from .token_budget import TokenBudget
 from .zero_settings import DERIVED_ACCUMULATION, adapt_zero_settings
 
 T = TypeVar("T")
-CPU_TOKEN_BUDGET = 8192
 _PATIENCE = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
-
-def _has_bf16() -> bool:
-    """In hardware: emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-
-
-def _precision(asked: str) -> str:
-    launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    if launcher not in ("no", "bf16", "fp16"):
-        raise UserError(f"The launcher asks for {launcher}; only bf16, fp16 and no mixed precision are supported.")
-    if launcher != "no" and asked not in ("auto", launcher):
-        raise UserError(f"--train.precision is {asked} but the launcher's mixed_precision is {launcher}. Drop one.")
-    on_gpu, precision = torch.cuda.is_available(), asked if launcher == "no" else launcher
-    if precision == "fp16" and not on_gpu:
-        raise UserError("fp16 needs a GPU. On a CPU use bf16 or fp32.")
-    if precision == "bf16" and on_gpu and not _has_bf16():
-        raise UserError("This GPU has no bf16. Use fp16, which scales the loss, or leave the precision on auto.")
-    if precision != "auto":
-        return precision
-    return "bf16" if _has_bf16() else "fp16" if on_gpu else "fp32"
 
 
 def leave_process_group() -> None:
@@ -59,9 +39,11 @@ def leave_process_group() -> None:
 
 class Runtime:
     def __init__(self, config: TrainConfig, trains: bool = True) -> None:
-        self.config, self.precision = config, _precision(config.precision)
-        uses_deepspeed = os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true"
-        needs = {"deepspeed": "deepspeed"} if uses_deepspeed else {}
+        on_gpu = should_use_gpu()
+        self.config, self.precision = config, choose_precision(config.precision, on_gpu)
+        self.dtype = DTYPES[self.precision]
+        self.fast_paths: list[str] | None = None  # those of the model in training, once they are chosen
+        needs = {"deepspeed": "deepspeed"} if launched_with_deepspeed() else {}
         for package, extra in (needs | dict.fromkeys(config.trackers, "trackers")).items():
             if find_spec(package) is None:
                 raise UserError(f"{package} is not installed. Install set-lm with its [{extra}] extra.")
@@ -69,7 +51,8 @@ class Runtime:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)
         keep_freed_memory()
-        if not torch.cuda.is_available():
+        if not on_gpu:
+            share_the_cores()
             PartialState(cpu=True, timeout=_PATIENCE)  # or else each process would run alone, as rank 0 of 1
         self.accelerator = Accelerator(
             mixed_precision="no" if self.precision == "fp32" else self.precision,
@@ -81,6 +64,8 @@ class Runtime:
         self.is_main = self.rank == 0
         self.uses_zero = self.accelerator.distributed_type == DistributedType.DEEPSPEED
         self._check_launch()
+        if on_gpu:
+            require_working_gpu(self.device)
         if trains:
             self._check_training()
 
@@ -88,6 +73,8 @@ class Runtime:
         kind = self.accelerator.distributed_type
         if kind not in ("NO", "MULTI_CPU", "MULTI_GPU", "DEEPSPEED"):
             raise UserError(f"{kind.value} is not supported. Launch with plain multi-GPU, or DeepSpeed ZeRO 1 or 2.")
+        if launched_with_deepspeed() and not self.uses_zero:
+            raise UserError("ACCELERATE_USE_CPU turns DeepSpeed off. Unset it, and set DS_ACCELERATOR=cpu instead.")
         if (launched := int(os.environ.get("WORLD_SIZE", self.processes))) != self.processes:
             raise UserError(f"{launched} processes were launched, but accelerate joined {self.processes} of them.")
 
@@ -126,19 +113,27 @@ class Runtime:
             torch.distributed.all_reduce(values)
         return values
 
-    def autocast(self) -> AbstractContextManager[None]:
-        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=self.precision != "fp32")
+    def gather(self, items: list[T]) -> list[T]:
+        """The items of all processes, in the order of their ranks."""
+        return gather_object(items) if self.processes > 1 else items
 
-    def token_budget(self, model: Any) -> int:
-        if self.config.tokens_per_device or self.device.type != "cuda":
-            return self.config.tokens_per_device or CPU_TOKEN_BUDGET
-        shape = model.config
-        activations = 64 * shape.hidden_size * shape.num_hidden_layers + 2 * shape.vocab_size  # bytes a token, roughly
-        memory = torch.tensor([-torch.cuda.get_device_properties(self.device).total_memory], device=self.device)
-        if self.processes > 1:
-            torch.distributed.all_reduce(memory, torch.distributed.ReduceOp.MAX)  # every process needs the same budget
-        # A new shape's first pass needs as much again as the CUDA graphs hold.
-        return int(-0.35 * memory.item() / activations / (1 if self.precision != "fp32" else 2))
+    def first_of(self, reason: str | None) -> str | None:
+        """The same answer for all processes: the first reason that any of them has."""
+        rank, first = next(((rank, one) for rank, one in enumerate(self.gather([reason])) if one), (0, None))
+        return f"on rank {rank}, {first}" if rank else first
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+
+    def seed(self, seed: int) -> None:
+        """Unlike `torch.manual_seed`, this is quick enough for every micro-batch."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def autocast(self) -> AbstractContextManager[None]:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
 
     def passes(self, plan: Plan, budget: int) -> Iterator[Examples]:
         """This process's forward passes. One that got no example still has to run, so it gets an unlabelled one."""
@@ -147,6 +142,11 @@ class Runtime:
 
     def evaluate(self, model: nn.Module, plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
-        shares = plan.share(self.rank, self.processes, min(self.token_budget(model), evaluation_tokens(self.device)))
-        results = evaluate_passes(model, plan, shares, compute)
-        return gather_object(results) if self.processes > 1 else results
+        most = evaluation_tokens(self.device)
+        budget = TokenBudget(min(self.config.tokens_per_device or most, most), is_quiet=True)
+
+        def run(tokens: int) -> list[T]:
+            return evaluate_passes(model, plan, plan.share(self.rank, self.processes, tokens), compute)
+
+        with nullcontext() if self.fast_paths is None else switches.only(self.fast_paths):
+            return self.gather(budget.run(run, plan.lengths))

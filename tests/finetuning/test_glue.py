@@ -13,7 +13,7 @@ from set_lm.support.errors import UserError
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
 from tests.helpers import ROOT, contents, json_lines, launcher, read_json, run, write_csv
-from tests.training.test_distributed import ON_CPU
+from tests.training.test_distributed import ON_CPUS
 
 ORACLES = {
     "accuracy": sklearn.accuracy_score,
@@ -184,7 +184,7 @@ def test_two_processes_score_each_example_once_and_agree_with_one(cli, glue, pre
     ]
     cli("finetune", "glue", *arguments, "--out", tmp_path / "one")
     assert "on 2 cpu processes" in run(
-        *launcher(2), ROOT / "finetune/glue.py", *arguments, "--out", tmp_path / "two", env=ON_CPU
+        *launcher(2), ROOT / "finetune/glue.py", *arguments, "--out", tmp_path / "two", env=ON_CPUS
     )
     one, two = (
         json_lines((tmp_path / name / "runs/lr-0.004-seed-1/predictions-validation.jsonl").read_text())

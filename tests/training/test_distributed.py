@@ -12,7 +12,8 @@ from set_lm.training.log import read_log
 from tests.helpers import ROOT, TINY_PRETRAINING, finish, launcher, read_json, run, started, wait_until, weights
 
 RECIPE = [*TINY_PRETRAINING, "--train.steps", 20, "--train.save_every", 8, "--train.log_every", 5]
-ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "DS_ACCELERATOR": "cpu", "GLOO_SOCKET_IFNAME": "lo"}
+ON_CPUS = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
+DEEPSPEED_ON_CPUS = {"DS_ACCELERATOR": "cpu", "GLOO_SOCKET_IFNAME": "lo"}
 ACCELERATE = ROOT / "configs" / "accelerate"
 needs_deepspeed = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the deepspeed extra")
 
@@ -27,7 +28,8 @@ def pretrain(corpus, tmp_path):
 
 
 def launch(command, arguments, **options):
-    return run(*command, ROOT / "pretrain" / "run.py", *arguments, env=ON_CPU, **options)
+    env = DEEPSPEED_ON_CPUS if any("deepspeed" in str(part) for part in command[3:]) else ON_CPUS
+    return run(*command, ROOT / "pretrain" / "run.py", *arguments, env=env, **options)
 
 
 def assert_agree(folder, expected, processes, tolerance=2e-3):
@@ -96,12 +98,14 @@ def test_deepspeed_gives_the_same_weights_and_its_checkpoints_resume_without_it(
 
 @needs_deepspeed
 def test_deepspeed_in_bf16_reaches_the_same_loss_and_resumes_to_the_same_bits(cli, pretrain, tmp_path):
+    """Without our kernels, which would hide tensors of mixed types from torch's stricter operators."""
     cli("pretrain", *pretrain("one"))
-    launch(zero(2, "bf16"), pretrain("zero", "--train.precision", "bf16"))
+    options = ["--train.precision", "bf16", "--train.kernels", "false"]
+    launch(zero(2, "bf16"), pretrain("zero", *options))
     losses = [read_json(tmp_path / name / "metrics.json")["validation"]["mlm_loss"] for name in ("one", "zero")]
     assert losses[1] == pytest.approx(losses[0], abs=0.03)
     resumed = rewind(tmp_path / "zero", tmp_path / "resumed")
-    launch(zero(2, "bf16"), pretrain("resumed", "--train.precision", "bf16"))
+    launch(zero(2, "bf16"), pretrain("resumed", *options))
     assert_agree(resumed, tmp_path / "zero", processes=2, tolerance=1e-30)
 
 
@@ -129,6 +133,7 @@ def test_a_batch_too_small_to_share_is_refused_at_the_start(pretrain, tmp_path):
 )
 def test_launcher_settings_that_cannot_work_are_refused(cli, pretrain, monkeypatch, variable, value, message):
     monkeypatch.setenv(variable, value)
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
     assert message in cli("pretrain", *pretrain("run"), fails=True)
 
 
@@ -137,7 +142,7 @@ def test_two_launchers_act_as_two_nodes_and_exit_when_a_rank_dies(cli, pretrain,
     command = launcher(2, "--config_file", ACCELERATE / "multi-node.yaml", "--mixed_precision", "no")
 
     def node(rank, arguments):
-        return started(*command, "--machine_rank", rank, ROOT / "pretrain" / "run.py", *arguments, env=ON_CPU)
+        return started(*command, "--machine_rank", rank, ROOT / "pretrain" / "run.py", *arguments, env=ON_CPUS)
 
     with node(0, pretrain("nodes")) as first, node(1, pretrain("nodes")) as second:
         finish(first)

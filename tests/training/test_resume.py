@@ -9,7 +9,7 @@ import torch
 from set_lm import SetForPreTraining
 from set_lm.pretraining import objective
 from set_lm.training.log import read_log
-from tests.helpers import SET_LM, TINY_PRETRAINING, contents, finish, started, wait_until, weights
+from tests.helpers import SET_LM, TINY_PRETRAINING, contents, finish, main, started, wait_until, weights
 
 RECIPE = [
     *TINY_PRETRAINING,
@@ -64,7 +64,9 @@ def test_repeated_kills_change_no_bit(cli, command, calm, tmp_path):
 
 def test_signals_and_the_stop_file_save_and_exit(cli, command, calm, tmp_path):
     run = tmp_path / "run"
-    for lines, (number, code) in enumerate([(signal.SIGTERM, 0), (signal.SIGUSR1, 0), (signal.SIGINT, 130), (None, 0)]):
+    for lines, (number, code) in enumerate(
+        [(signal.SIGTERM, 75), (signal.SIGUSR1, 75), (signal.SIGINT, 130), (None, 75)]
+    ):
         with started(*SET_LM, *command, "--train.save_every", 1000) as process:
             wait_until(lambda lines=lines: len(read_log(run)) > 2 * lines, process)
             process.send_signal(number) if number else (run / "STOP").touch()
@@ -80,7 +82,7 @@ def test_a_stop_during_the_last_step_is_not_lost(cli, command, calm, tmp_path, m
     unfinish(run)
     with monkeypatch.context() as patch:
         patch.setattr("set_lm.training.loop.Meter.update", lambda _, step, __: step == 120 and (run / "STOP").touch())
-        cli(*command)
+        assert main(command) == 75
     assert (run / "checkpoints" / "step-000000120").is_dir() and not (run / "final").exists()
     cli(*command)
     assert_same_run(run, calm)

@@ -22,7 +22,7 @@ from set_lm.finetuning.variant import starting_model, starting_tokenizer
 from set_lm.training.batches import to_batch
 from tests import made_up
 from tests.helpers import ROOT, json_lines, launcher, read_json, run
-from tests.training.test_distributed import ON_CPU
+from tests.training.test_distributed import ON_CPUS
 
 LINES = made_up.bracketed_sentences(200)
 SENTENCES = [parse_brackets(line, "") for line in LINES[:10]]
@@ -179,7 +179,7 @@ def test_roles_follow_the_marked_predicate_on_two_processes(cli, bert, tmp_path,
         "--train.epochs",
         20,
     ]
-    assert "on 2 cpu processes" in run(*launcher(2), ROOT / "finetune/bio.py", *options, env=ON_CPU)
+    assert "on 2 cpu processes" in run(*launcher(2), ROOT / "finetune/bio.py", *options, env=ON_CPUS)
     assert read_json(tmp_path / "out/metrics.json")["test"]["f1"] > 0.9
     (tmp_path / "new.txt").write_text("The dog found The cat watched")
     (answer,) = json_lines(cli("predict", tmp_path / "out", tmp_path / "new.txt"))

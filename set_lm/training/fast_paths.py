@@ -1,0 +1,97 @@
+"""Which layers of speed a run uses. On a GPU, each must first agree with plain torch on a real batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from set_lm.model.gpu_kernels import fits_tensor_cores, has_flash_attention, why_no_triton
+from set_lm.model.switches import CPU_KERNELS, FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
+from set_lm.support.progress import explained
+
+from .batches import Plan
+from .gradients import Losses
+from .runtime import Runtime
+from .self_check import COMPILE, CUDA_GRAPHS, SelfCheck
+from .token_budget import CPU_TOKENS
+
+# FlashAttention works in tiles of 128 tokens. Our kernel's small tiles pay only while those would be mostly padding.
+_LONGEST_FOR_TRITON = 128
+_FEWEST_FUSED_ACTIVATIONS = 5 * 2**20  # Inductor's own threshold
+
+
+@dataclass(frozen=True)
+class FastPaths:
+    used: list[str]
+    turned_off: dict[str, str]  # each with its reason
+    losses: Losses  # compiled, if that is in use
+    tokens: int  # the most that one micro-batch should have
+    are_checked: bool = True
+
+
+def has_short_sequences(lengths: np.ndarray) -> bool:
+    """By the length of the sequence that an average token lies in, since long sequences take most of the time."""
+    return bool(np.average(lengths, weights=lengths) <= _LONGEST_FOR_TRITON)
+
+
+def suitable_paths(model: Any, lengths: np.ndarray, runtime: Runtime, compiles: bool) -> list[str]:
+    """The fast paths that would suit this run, in the order in which they build on each other."""
+    config, shape = runtime.config, model.config
+    if runtime.device.type != "cuda":
+        return [CPU_KERNELS] * config.kernels + [COMPILE] * bool(config.compile)
+    fuses_attention = fits_tensor_cores(runtime.dtype, shape.hidden_size // shape.num_attention_heads)
+    suits = {
+        FLASH_ATTENTION: fuses_attention and has_flash_attention(),
+        TRITON_ATTENTION: config.kernels and fuses_attention and has_short_sequences(lengths),
+        # The kernel's gradients are not scaled, so they would underflow in float16.
+        TRITON_LOSS: config.kernels and runtime.precision == "bf16" and model.get_output_embeddings() is not None,
+        # The compiler chooses its kernels by the first batch that it sees and by timing them, so runs may differ.
+        COMPILE: compiles and not config.deterministic if config.compile is None else config.compile,
+        # DeepSpeed moves gradients as they appear, which a graph's fixed buffers do not allow.
+        CUDA_GRAPHS: config.cuda_graphs and not runtime.uses_zero,
+    }
+    return [path for path, is_suitable in suits.items() if is_suitable]
+
+
+def compiled(losses: Losses, activations: int) -> Losses:
+    """One graph for all sizes of batch. `activations` is a usual batch's tokens times the model's width."""
+    torch._dynamo.config.specialize_float = True
+    torch.fx.experimental._config.use_duck_shape = False  # sizes that are equal in the first batch may differ later
+    # Inductor fuses the two sums in LayerNorm's backward only for large inputs, and would compile again whenever a
+    # batch fell on the other side of its threshold. So we decide that once for the run.
+    fusion = "triton.mix_order_reduction"
+    options = {fusion: activations >= _FEWEST_FUSED_ACTIVATIONS, f"{fusion}_non_strict_mode": True}
+    known = torch._inductor.list_options()
+    return torch.compile(losses, dynamic=True, options={name: on for name, on in options.items() if name in known})
+
+
+def choose_fast_paths(model: Any, losses: Losses, plan: Plan, runtime: Runtime, compiles: bool) -> FastPaths:
+    """`plan` is the run's first batch. `compiles` says whether compiling is worth its time on a GPU.
+
+    Every process must call this, and all get the same fast paths.
+    """
+    candidates, on_gpu = suitable_paths(model, plan.lengths, runtime, compiles), runtime.device.type == "cuda"
+    if not on_gpu and COMPILE not in candidates:
+        return FastPaths(candidates, {}, losses, runtime.config.tokens_per_device or CPU_TOKENS, are_checked=False)
+
+    used: list[str] = []
+    turned_off: dict[str, str] = {}
+    activations = int(plan.lengths.sum()) // runtime.processes * model.config.hidden_size
+    compiled_losses = compiled(losses, activations) if COMPILE in candidates else losses
+    with explained("Comparing the fast paths with plain torch on the first batch", shown=runtime.is_main):
+        check = SelfCheck(model, losses, compiled_losses, plan, runtime, candidates)
+    for path in candidates:
+        # `--train.compile true` is tried on any card.
+        needs_triton = path in (TRITON_ATTENTION, TRITON_LOSS) or (path == COMPILE and not runtime.config.compile)
+        reason = runtime.first_of(why_no_triton() if needs_triton else None)
+        if reason is None and path == COMPILE:
+            runtime.say("Compiling the model, which takes a while; --train.compile false skips that")
+        reason = reason or runtime.first_of(check.fault([*used, path]))
+        if reason is None:
+            used.append(path)
+        else:
+            turned_off[path] = reason
+            runtime.say(f"Training without {path}: {reason}")
+    runtime.say(f"Fast paths in use: {', '.join(used) or 'none'}")
+    return FastPaths(used, turned_off, compiled_losses if COMPILE in used else losses, check.token_budget(used))

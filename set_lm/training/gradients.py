@@ -1,0 +1,72 @@
+"""Adding up the gradients of a step's micro-batches."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .batches import Batch
+from .graphs import Replayed
+
+Losses = Callable[[Any, Batch], tuple[Tensor, Tensor]]  # of a model on a batch: to optimize, and to log
+_ALIGNMENT = 16  # elements; fused kernels are slower on tensors that start elsewhere
+
+
+class Gradients:
+    """Accumulates into each parameter's `grad`, and the logged losses into `loss_sums`.
+
+    With `is_flat`, the gradients are views of one buffer, `flat`. CUDA graphs need that, because its address stays the
+    same, and several processes can add it up with one all-reduce.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        losses: Losses,
+        autocast: Callable[[], AbstractContextManager[None]],
+        replays: bool,
+        is_flat: bool,
+    ) -> None:
+        self._model, self._losses, self._autocast = model, losses, autocast
+        self._parameters = list(model.parameters())
+        self.loss_sums = torch.zeros(2, device=self._parameters[0].device)
+        self._views: list[Tensor] = []
+        self.flat = self._lay_end_to_end() if is_flat or replays else None
+        self._replayed = Replayed(self._add) if replays else None
+
+    def _lay_end_to_end(self) -> Tensor:
+        sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._parameters]
+        flat = self._parameters[0].new_zeros(sum(sizes))
+        for parameter, part in zip(self._parameters, flat.split(sizes), strict=True):
+            parameter.grad = part[: parameter.numel()].view_as(parameter)
+            self._views.append(parameter.grad)
+        return flat
+
+    def add(self, batch: Batch, weights: Tensor) -> None:
+        """Add the gradient of the batch's losses times `weights`."""
+        (self._replayed or self._add)(batch, weights)
+
+    def _add(self, batch: Batch, weights: Tensor) -> None:
+        with self._autocast():
+            losses, logged = self._losses(self._model, batch)
+        self.loss_sums += logged.detach()
+        if self.flat is None:
+            losses.backward(weights)
+            return
+        grads = [grad.contiguous() for grad in torch.autograd.grad(losses, self._parameters, weights)]
+        torch._foreach_add_(self._views, grads)
+
+    def zero(self) -> None:
+        self.loss_sums.zero_()
+        if self.flat is None:
+            self._model.zero_grad()
+        else:
+            self.flat.zero_()
+
+    def discard(self) -> None:
+        """Forget an unfinished step, and free the memory that the CUDA graphs hold."""
+        if self._replayed is not None:
+            self._replayed.forget()
+        self.zero()

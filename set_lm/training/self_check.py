@@ -1,0 +1,169 @@
+"""Runs one real micro-batch through a set of fast paths, and compares its losses and gradients with plain torch's.
+
+Two correct implementations differ by rounding, and by how much depends on the model and the precision. So the
+reference is plain torch in float32, and a fast path may be a few times as far from it as plain torch is in the run's
+own precision. The check works on a copy of the model, and leaves the random number generators as they were.
+"""
+
+import copy
+import gc
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from set_lm.model import switches
+from set_lm.support.errors import UserError, first_line
+
+from .batches import Plan, to_batch
+from .engines import WeightUpdate
+from .gradients import Gradients, Losses
+from .optimizer import Optimizer
+from .runtime import Runtime
+from .token_budget import TokenBudget, estimated_tokens, lowered
+
+COMPILE, CUDA_GRAPHS = "torch.compile", "CUDA graphs"
+_LOSSES = "the losses"
+_FP16_LOSS_SCALE = 1024.0
+# A result's error may be this many times plain torch's, plus a share of its own size. In Triton's interpreter, our
+# attention's gradients have at most 1.4 times the error of plain torch's in bfloat16.
+_TIMES_PLAIN_ERROR, _SHARE_OF_GRADIENT, _SHARE_OF_LOSS = 3.0, 3e-3, 1e-2
+_NEGLIGIBLE_SHARE = 1e-6  # of the whole gradient; the true gradient of a key's bias is zero, so it holds only noise
+_FEWEST_ELEMENTS = 16  # in a smaller tensor, plain torch's error is too often near zero by luck
+
+Results = dict[str, Tensor]  # the losses and the gradients, under names for a message
+
+
+def disagreement(ours: Results, plain: Results, exact: Results) -> str | None:
+    """Names the first of `ours` that is further from `exact` than rounding explains."""
+    whole = torch.stack([value.norm() for name, value in exact.items() if name != _LOSSES]).norm().item()
+    for name, expected in exact.items():
+        size, error, plain_error = (
+            part.norm().item() for part in (expected, ours[name] - expected, plain[name] - expected)
+        )
+        allowed = _TIMES_PLAIN_ERROR * plain_error + size * (_SHARE_OF_LOSS if name == _LOSSES else _SHARE_OF_GRADIENT)
+        if size < _NEGLIGIBLE_SHARE * whole:
+            allowed += _SHARE_OF_GRADIENT * whole
+        if not error <= allowed:  # also true of NaN
+            return f"it differs from plain torch by {error / (size or 1):.1%} in {name}"
+    return None
+
+
+class SelfCheck:
+    def __init__(
+        self, model: Any, losses: Losses, compiled_losses: Losses, plan: Plan, runtime: Runtime, paths: Collection[str]
+    ) -> None:
+        """The check takes this process's first micro-batch of `plan`, at the size that it has with all of `paths`."""
+        self._losses, self._compiled_losses, self._runtime = losses, compiled_losses, runtime
+        self._model, self._whole_plan = copy.deepcopy(model), plan
+        numbers = plan.share(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
+        self._plan = plan.subset(numbers if len(numbers) else plan.share(0, 1, 1 << 62)[0][:1])
+        self._budgets: dict[tuple[str, ...], int] = {}  # for each set of paths, if memory ran out with it
+        self._seeds = count()
+
+        # Each implementation draws its own dropout masks. So the close comparison is without dropout. A second one,
+        # with it, shows that the code that will really run works, and is right to within dropout's noise.
+        has_dropout = model.config.hidden_dropout_prob or model.config.attention_probs_dropout_prob
+        self._modes = (False, True) if has_dropout else (False,)
+        self._exact = [self._results((), drops, torch.float32) for drops in self._modes]
+        self._budgets.clear()
+        if runtime.uses_zero:  # DeepSpeed casts the weights, and does not use autocast
+            self._model.to(runtime.dtype)
+        self._plain = [self._results((), drops, runtime.dtype) for drops in self._modes]
+
+    def fault(self, paths: list[str]) -> str | None:
+        """Why `paths` cannot be trusted together, if they cannot."""
+        try:
+            return next(filter(None, self._disagreements(paths)), None)
+        except Exception as error:  # a compiler or a kernel can fail in any way
+            reason = f"it failed ({first_line(getattr(error, 'inner_exception', error))[:200]})"
+        try:
+            self._runtime.synchronize()
+        except RuntimeError as error:  # after a fault such as an illegal address, CUDA refuses all further work
+            option = {COMPILE: "compile", CUDA_GRAPHS: "cuda_graphs"}.get(paths[-1], "kernels")
+            advice = "--train.precision fp32" if paths[-1] == switches.FLASH_ATTENTION else f"--train.{option} false"
+            raise UserError(f"{paths[-1]} crashed this GPU's context: {reason}. Run again with {advice}.") from error
+        return reason
+
+    def token_budget(self, paths: list[str]) -> int:
+        """For training with `paths`: what the check found to fit, if that is less than the estimate."""
+        tokens = self._budgets.get(tuple(paths))
+        if tokens is None:
+            return self._estimated_tokens(paths, self._runtime.dtype)
+        tokens = lowered(tokens)  # room for the optimizer's state, and for a micro-batch with more labels
+        self._runtime.say(f"The GPU ran out of memory; going on with at most {tokens:,} tokens in a micro-batch")
+        return tokens
+
+    def _estimated_tokens(self, paths: Collection[str], dtype: torch.dtype) -> int:
+        return self._runtime.config.tokens_per_device or estimated_tokens(self._model, self._whole_plan, paths, dtype)
+
+    def _disagreements(self, paths: list[str]) -> Iterator[str | None]:
+        for drops, plain, exact in zip(self._modes, self._plain, self._exact, strict=True):
+            yield disagreement(self._results(paths, drops, self._runtime.dtype), plain, exact)
+        if CUDA_GRAPHS in paths:
+            expected = self._weight_changes(replays=False)
+            yield disagreement(self._weight_changes(replays=True), expected, expected)
+
+    def _results(self, paths: Collection[str], drops: bool, dtype: torch.dtype) -> Results:
+        runtime, model = self._runtime, self._model.train(drops or len(self._modes) == 1)
+        autocast = nullcontext if dtype == torch.float32 or runtime.uses_zero else runtime.autocast
+        losses = self._compiled_losses if COMPILE in paths else self._losses
+        gradients = Gradients(model, losses, autocast, replays=CUDA_GRAPHS in paths, is_flat=False)
+        budget = TokenBudget(estimate := self._estimated_tokens(paths, dtype), is_quiet=True)
+        scale = _FP16_LOSS_SCALE if dtype == torch.float16 else 1.0
+        try:
+            with switches.only(paths), torch.random.fork_rng([runtime.device] if runtime.device.type == "cuda" else []):
+                work = partial(self._accumulate, gradients, scale, CUDA_GRAPHS in paths)
+                budget.run(work, self._plan.lengths, gradients.discard)
+            results = {
+                f"the gradient of {name}": parameter.grad.float() / scale
+                for name, parameter in model.named_parameters()
+                if parameter.numel() >= _FEWEST_ELEMENTS
+            }
+            loss_sums = gradients.loss_sums
+        finally:
+            model.zero_grad()
+            del gradients
+            if CUDA_GRAPHS in paths:
+                gc.collect()  # they lie in a reference cycle, and their memory is needed
+        if budget.tokens < estimate:
+            self._budgets[tuple(paths)] = budget.tokens
+        if drops:  # only the gradient as a whole is large enough for dropout's noise to be predictable
+            return {"the gradient with dropout": torch.cat([value.flatten() for value in results.values()])}
+        return {_LOSSES: loss_sums} | results
+
+    def _accumulate(self, gradients: Gradients, scale: float, replays: bool, tokens: int) -> None:
+        device, limit = self._runtime.device, self._model.config.max_position_embeddings
+        micro_batches = [self._plan.build(numbers) for numbers in self._plan.share(0, 1, tokens) if len(numbers)]
+        counts = torch.tensor([examples.label_counts() for examples in micro_batches]).sum(0)
+        weights = (scale / counts.clamp(min=1)).to(device)
+        for examples in micro_batches:
+            batch = to_batch(examples, device, limit)
+            if replays:  # the graph is recorded on other inputs, so one that ignores its new inputs is caught
+                before = gradients.loss_sums.clone()
+                gradients.add(batch._replace(tokens=batch.tokens._replace(ids=batch.tokens.ids.roll(1))), 0 * weights)
+                gradients.loss_sums.copy_(before)
+            self._runtime.seed(next(self._seeds))
+            gradients.add(batch, weights)
+
+    def _weight_changes(self, replays: bool) -> Results:
+        """Of two optimizer steps, of which the second is replayed if asked, with another rate and gradient."""
+        model, config = copy.deepcopy(self._model), self._runtime.config
+        optimizer = Optimizer(model, config, lambda _: 1e-3, self._runtime.dtype)
+        update = WeightUpdate(optimizer, self._runtime, replays)
+        for parameter in model.parameters():
+            parameter.grad = torch.zeros_like(parameter)
+        for rate_factor in (0.5, 1.0):
+            scale = update.scaled(torch.ones((), device=self._runtime.device))
+            for name, parameter in model.named_parameters():
+                parameter.grad.copy_(self._exact[0].get(f"the gradient of {name}", 0.0) * scale * rate_factor)
+            optimizer.set_rate_factor(rate_factor)
+            update()
+        return {
+            f"the update of {name}": (after - before).detach()
+            for (name, after), before in zip(model.named_parameters(), self._model.parameters(), strict=True)
+        }
