@@ -3,10 +3,12 @@
     python scripts/bench/pretrain.py CORPUS --config set-6m [any option of set-lm pretrain]
 
 The peers get the same examples, optimizer steps and allocator settings, and their batches are ready before their clock
-starts. Each runs in every precision and attention implementation, then compiled in the best of those; its best counts.
+starts. Each runs in every attention implementation that is installed, on a CPU also in float32, and then compiled in
+the best of those settings. Its best counts.
 """
 
 import argparse
+import gc
 import random
 from dataclasses import replace
 from itertools import product
@@ -16,6 +18,7 @@ import torch
 import transformers
 from measure import forward_flops, matmul_peak, report, seconds
 from torch.nn.utils.rnn import pad_sequence
+from transformers.utils import is_flash_attn_2_available
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
@@ -78,8 +81,10 @@ def peer_rate(model, steps, runtime, precision, is_compiled):
 
 
 def best_peer(name, make, shape, steps, runtime, may_compile):
-    rates = {}
-    for setting in product(dict.fromkeys(["fp32", runtime.precision]), ("sdpa", "eager"), [False]):
+    rates, on_gpu = {}, runtime.device.type == "cuda"
+    precisions = dict.fromkeys([runtime.precision] if on_gpu else ["fp32", runtime.precision])
+    has_flash = on_gpu and may_compile and runtime.precision != "fp32" and is_flash_attn_2_available()
+    for setting in product(precisions, ["sdpa", "eager", *["flash_attention_2"] * has_flash], [False]):
         rates[setting] = peer_rate(make(shape, setting[1]), steps, runtime, setting[0], False)
         report(f"  {name}, {setting[0]}, {setting[1]}", rates[setting], "tokens/s")
     if may_compile:
@@ -118,14 +123,35 @@ def batch_rate(corpus, tokenizer, max_length):
     return sum(tokens) / elapsed
 
 
+def show_profile(stepper, steps, device):
+    with torch.profiler.profile() as profile:
+        seconds(lambda: [stepper.step(step) for step in steps])
+    key = "self_device_time_total" if device.type == "cuda" else "self_cpu_time_total"
+    # On a GPU, an operator's time is counted again under the kernels that it launches.
+    events = [event for event in profile.key_averages() if event.device_type.name.lower() == device.type]
+    times = sorted(((getattr(event, key), event.key) for event in events), reverse=True)
+    total = sum(time for time, _ in times) or 1
+    print(f"Profile of a step, which keeps the {device.type} device busy for {total / len(steps) / 1000:.1f} ms:")
+    for time, name in times[:15]:
+        print(f"  {time / total:6.1%}  {name[:100]}", flush=True)
+
+
+def default_micro_batch():
+    if not torch.cuda.is_available():
+        return 32
+    return 512 if torch.cuda.get_device_properties().total_memory > 39 << 30 else 128
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus")
-    parser.add_argument("--steps", type=int, default=60, help="our timed steps, after as many to warm up")
+    parser.add_argument("--steps", type=int, default=60, help="our timed steps, after a warm-up")
     parser.add_argument("--peer-steps", type=int, default=6)
     parser.add_argument("--peer-batch", type=int, help="pairs in a peer's step, where ours would take it too long")
-    parser.add_argument("--peer-micro-batch", type=int, default=512 if torch.cuda.is_available() else 32)
+    parser.add_argument("--peer-micro-batch", type=int, default=default_micro_batch())
     parser.add_argument("--peers", nargs="*", default=["bert", "modernbert"], choices=["bert", "modernbert"])
+    parser.add_argument("--profile", action="store_true", help="also show where our step spends its time")
+    parser.add_argument("--batches", action="store_true", help="also time the building of batches alone")
     options, rest = parser.parse_known_args()
     config = parse(["pretrain", "--data", options.corpus, "--out", "unused", *rest])[1]
     runtime, corpus = Runtime(config.train), Corpus.open(options.corpus)
@@ -135,7 +161,10 @@ def main():
     print(f"{task.model.num_parameters():,} parameters, batch {size}, {runtime}, {torch.get_num_threads()} threads")
 
     stepper, timed = Stepper(task, runtime), range(options.steps, 2 * options.steps)
-    seconds(lambda: [stepper.step(step) for step in range(options.steps)])
+    # A GPU records each new shape of batch, which a long run does only at its start. A larger shape drops the earlier
+    # recordings, so it takes two rounds to have them all.
+    warm_up = [*timed, *timed] if runtime.device.type == "cuda" else range(options.steps)
+    seconds(lambda: [stepper.step(step) for step in warm_up])
     elapsed = seconds(lambda: [stepper.step(step) for step in timed])
     tokens = flops = 0
     classes = shape.vocab_size * (2 / STRIDE if config.objective.softmax == "sampled" else 1)
@@ -144,9 +173,15 @@ def main():
         head = 2 * masked * shape.hidden_size * (shape.hidden_size + classes)
         flops += 3 * (forward_flops(shape, torch.from_numpy(examples.lengths), masked + size) + head)
     ours, peak = tokens / elapsed, matmul_peak(runtime.device, DTYPES[runtime.precision])
-    share = f"{flops / elapsed / peak:.0%} of the matmul peak of {peak / 1e9:,.0f} GFLOP/s"
+    share = f"{flops / elapsed / peak:.0%} of the measured matmul peak of {peak / 1e9:,.0f} GFLOP/s"
     report("set-lm", ours, "tokens/s", f"{size * options.steps / elapsed:,.0f} pairs/s, {share}")
-    report("set-lm's batches alone, one core", batch_rate(corpus, tokenizer, config.objective.max_length), "tokens/s")
+    if options.profile:
+        show_profile(stepper, timed[:3], runtime.device)
+    if options.batches:
+        rate = batch_rate(corpus, tokenizer, config.objective.max_length)
+        report("set-lm's batches alone, one core", rate, "tokens/s")
+    stepper.engine.finish()  # the peers need the memory
+    gc.collect()
 
     peers = {
         "bert": ("BertForPreTraining", stock_bert, False),
