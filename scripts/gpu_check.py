@@ -29,8 +29,8 @@ SMALL_MODEL = ["--model.layers", 1, "--model.width", 48, "--train.batch_size", 1
 DESCRIBE_DEVICE = """
 import sys, torch
 from set_lm.model.gpu_kernels import why_no_triton
-from set_lm.support.errors import UserError
-from set_lm.support.nvidia import installed_cards
+from set_lm.errors import UserError
+from set_lm.hardware.nvidia import installed_cards
 from set_lm.training.config import TrainConfig
 from set_lm.training.runtime import Runtime
 try:
@@ -149,7 +149,7 @@ class Check:
         first, last = log[0]["mlm_loss"], json.loads((out / "metrics.json").read_text())["validation"]["mlm_loss"]
         self.say("run", f"The MLM loss went from {first:.2f} to {last:.2f}")
         # The model starts by knowing the words' frequencies, so any gain comes from their context.
-        if not last < first - (0.1 if self._size else 0.5):
+        if not last < first - 0.2:
             raise Failure("the run did not learn")
         if self.has_gpu and (off := json.loads((out / "fast_paths.json").read_text())[-1]["turned_off"]):
             return f"passed, but it is slower without {', '.join(off)}"

@@ -18,7 +18,7 @@ DEFAULT_BUILD = "cu130"  # what a plain `pip install torch` gives on Linux
 PYTORCH_WHEELS = "https://download.pytorch.org/whl"
 
 # By its path, since importing the package needs libraries that are not installed yet.
-nvidia = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "set_lm" / "support" / "nvidia.py")))
+nvidia = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "set_lm" / "hardware" / "nvidia.py")))
 
 
 def installed_build() -> str | None:

@@ -1,3 +1,3 @@
-from set_lm.cli.main import main
+from .cli.main import main
 
 raise SystemExit(main())

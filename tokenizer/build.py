@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from set_lm.support.errors import UserError
-from set_lm.support.files import atomic, make_folder
-from set_lm.support.models import load_set_tokenizer, save_tokenizer
+from set_lm.checkpoints.saving import save_tokenizer
+from set_lm.checkpoints.tokenizers import load_set_tokenizer
+from set_lm.errors import UserError
+from set_lm.storage.files import atomic, make_folder
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

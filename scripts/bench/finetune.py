@@ -19,14 +19,14 @@ import torch
 import transformers
 from measure import forward_flops, matmul_peak, report, seconds
 
-from set_lm.finetuning.classification import Split
+from set_lm.checkpoints.finding import model_folder
+from set_lm.data.glue_data import read_glue
 from set_lm.finetuning.config import FinetuneSchedule, GlueConfig
-from set_lm.finetuning.glue_data import read_glue
-from set_lm.finetuning.metrics import score
+from set_lm.finetuning.objective import make_training
 from set_lm.finetuning.sweep import sweep
-from set_lm.finetuning.task import make_task
 from set_lm.finetuning.variant import starting_model, starting_tokenizer
-from set_lm.support.models import model_folder
+from set_lm.tasks.classification import Split
+from set_lm.tasks.metrics import score
 from set_lm.training.runtime import DTYPES, Runtime
 from set_lm.training.step import Stepper
 
@@ -79,7 +79,7 @@ def compare_speed(name, task, problem, count):
 
     def ours(split):
         examples = replace(problem, splits={"train": split}).encode(tokenizer, 256)[0]["train"]
-        job = make_task(problem, model, examples, config, LR, validate=dict)
+        job = make_training(problem, model, examples, config, LR, validate=dict)
         stepper = Stepper(job, fresh_runtime(config))
         for step in range(job.steps):
             stepper.step(step)

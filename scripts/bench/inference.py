@@ -17,11 +17,11 @@ import torch
 import transformers
 from measure import forward_flops, matmul_peak, report, seconds
 
+from set_lm.checkpoints.tokenizers import load_tokenizer
 from set_lm.export.config import ExportConfig
 from set_lm.export.export import export
+from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.models import load_tokenizer
-from set_lm.training.memory import keep_freed_memory
 
 LOADING = """
 import sys, time

@@ -25,11 +25,11 @@ import numpy as np
 import psutil
 from measure import report, seconds
 
+from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.corpus.config import PrepareConfig
 from set_lm.corpus.documents import capped
 from set_lm.corpus.layout import detect_layout, paragraphs
 from set_lm.corpus.sources import open_source
-from set_lm.support.models import load_set_tokenizer
 from set_lm.text.chars import join, straighten, to_codes
 from set_lm.text.pieces import PieceSplitter
 from set_lm.text.tagger import Tagger

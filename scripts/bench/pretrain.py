@@ -22,11 +22,11 @@ from transformers.utils import is_flash_attn_2_available
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
+from set_lm.data.batches import to_batch
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
-from set_lm.pretraining.pretrain import make_task
+from set_lm.pretraining.pretrain import make_training
 from set_lm.pretraining.sampled_softmax import STRIDE
-from set_lm.training.batches import to_batch
 from set_lm.training.runtime import DTYPES, Runtime
 from set_lm.training.step import Stepper
 
@@ -156,7 +156,7 @@ def main():
     config = parse(["pretrain", "--data", options.corpus, "--out", "unused", *rest])[1]
     runtime, corpus = Runtime(config.train), Corpus.open(options.corpus)
     tokenizer = corpus.load_tokenizer()
-    task = make_task(config, corpus, tokenizer, runtime)
+    task = make_training(config, corpus, tokenizer, runtime)
     shape, size = task.model.config, config.train.batch_size
     print(f"{task.model.num_parameters():,} parameters, batch {size}, {runtime}, {torch.get_num_threads()} threads")
 

@@ -15,7 +15,7 @@ from measure import report
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
-from set_lm.pretraining.pretrain import make_task
+from set_lm.pretraining.pretrain import make_training
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Stepper
 
@@ -27,7 +27,7 @@ def answer_with_rates():
     """One measurement for each line on standard input, so that the settings can take turns as the machine drifts."""
     config = parse(["pretrain", "--data", sys.argv[1], "--out", "unused", *sys.argv[2:]])[1]
     runtime, corpus = Runtime(config.train), Corpus.open(config.data)
-    stepper = Stepper(make_task(config, corpus, corpus.load_tokenizer(), runtime), runtime)
+    stepper = Stepper(make_training(config, corpus, corpus.load_tokenizer(), runtime), runtime)
     for _ in sys.stdin:
         time.sleep(0.6)  # the previous turn's load must have passed
         started, tokens = time.monotonic(), []

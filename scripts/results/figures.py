@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from set_lm.support.files import read_json
+from set_lm.storage.files import read_json
 from set_lm.training.log import read_log
 
 RECIPES = {

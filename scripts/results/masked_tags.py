@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from set_lm import SetForMaskedLM
-from set_lm.pretraining.likelihood import encode_words, hide, masked_losses
-from set_lm.support.models import load_set_tokenizer
-from set_lm.training.batches import Plan
+from set_lm.checkpoints.loading import load_model
+from set_lm.checkpoints.tokenizers import load_set_tokenizer
+from set_lm.data.batches import LazyExamples
+from set_lm.evaluation.likelihood import encode_words, hide, masked_losses
 from set_lm.training.config import TrainConfig
-from set_lm.training.loading import load_model
 from set_lm.training.runtime import Runtime
 
 MASK_RATE, MOST_CHARACTERS = 0.15, 500
@@ -56,7 +56,7 @@ def main():
     print(f"{'model':40} {'whole text':>12} {'masked text':>12}")
     for name in options.models:
         model = load_model(SetForMaskedLM, name)[0].to(runtime.device)
-        losses = (masked_losses(model, Plan(one.lengths, one.picker()), runtime).sum() / count for one in both)
+        losses = (masked_losses(model, LazyExamples(one.lengths, one.picker()), runtime).sum() / count for one in both)
         print(f"{name:40}", *(f"{loss:12.3f}" for loss in losses), flush=True)
 
 

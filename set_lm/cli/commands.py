@@ -6,10 +6,11 @@ from importlib import import_module
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
+from set_lm.evaluation.config import BlimpConfig
 from set_lm.export.config import ExportConfig
 from set_lm.finetuning import config as finetuning
 from set_lm.prediction.config import PredictConfig
-from set_lm.pretraining.config import BlimpConfig, PretrainConfig
+from set_lm.pretraining.config import PretrainConfig
 
 
 def function_named(name: str) -> Any:
@@ -40,7 +41,7 @@ class Command:
 
 _TASKS = {"tasks": {"nargs": "*", "metavar": "TASK"}}
 _VARIANTS = {"--variants": {"nargs": "+", "metavar": "VARIANT", "default": []}}
-_COMPARE = ("finetuning.compare:compare", "show_comparison")
+_COMPARE = ("evaluation.compare:compare", "show_comparison")
 _finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 
 COMMANDS = {
@@ -58,12 +59,12 @@ COMMANDS = {
         is_run=True,
         unused_options="pretraining.unused_options:unused_options",
     ),
-    "evaluate blimp": Command(BlimpConfig, "pretraining.blimp:evaluate_blimp", "show_blimp", is_run=True),
+    "evaluate blimp": Command(BlimpConfig, "evaluation.blimp:evaluate_blimp", "show_blimp", is_run=True),
     "finetune glue": _finetuning(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS),
     "finetune classify": _finetuning(
         finetuning.ClassifyConfig, "finetuning.classify:finetune_classifier", "show_scores"
     ),
-    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio.finetune:finetune_bio", "show_scores"),
+    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio:finetune_bio", "show_scores"),
     "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS | _VARIANTS),
     "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE, _VARIANTS),
     "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE, _VARIANTS),

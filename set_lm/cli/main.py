@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from set_lm.support.errors import Stopped, UserError
+from set_lm.errors import Stopped, UserError
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -60,7 +60,7 @@ def _run(arguments: list[str], is_first_process: bool) -> None:
         from .parsing import parse
 
         command, config = parse(arguments)
-        from set_lm.support import progress
+        from set_lm import progress
 
         with progress.explained("Loading libraries", shown=is_first_process):
             job = function_named(command.job)

@@ -14,10 +14,10 @@ from typing import Any, NoReturn, get_args
 import docstring_parser
 from jsonargparse import ArgumentError, Namespace
 
-from set_lm.support.errors import UserError
-from set_lm.support.options import option_parser
-from set_lm.support.presets import presets
-from set_lm.support.textfile import open_text
+from set_lm.data.textfile import open_text
+from set_lm.errors import UserError
+from set_lm.settings.options import option_parser
+from set_lm.settings.presets import presets
 
 from .commands import COMMANDS, Command
 

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from set_lm.support.progress import duration, points
+from set_lm.progress import duration, points
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from set_lm.support.presets import presets
+from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted, read_settings
+from set_lm.settings.presets import presets
 from set_lm.training.run_folder import plain, read_run
-from set_lm.training.settings import VALUES_BEFORE_ADDED, current_defaults, dotted, read_settings
 
 from .commands import COMMANDS, Command, function_named
 from .parsing import UsageError

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 
 _CONLLU_LINE = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?(?:\t[^\t]*){9,}")
 _TAGGED_WORD = re.compile(r"(?:\S+[ \t]){1,9}(?:O|[BI]-\S+)|(?:O|[BI]-\S+)\t\S+")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from set_lm.support.errors import UserError, require_at_least
+from set_lm.errors import UserError, require_at_least
 
 Layout = Literal["wrapped", "paragraphs", "sentences"]
 

@@ -11,11 +11,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from set_lm.support.columns import Column
-from set_lm.support.errors import UserError
-from set_lm.support.reading import Reading
-from set_lm.support.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_json_lines, read_table
-from set_lm.support.textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
+from set_lm.data.columns import Column
+from set_lm.data.reading import Reading
+from set_lm.data.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_json_lines, read_table
+from set_lm.data.textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
+from set_lm.errors import UserError
 
 from .annotated import conllu_lines, has_tagged_words, is_conllu
 from .config import Layout

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.support.files import make_folder
+from set_lm.storage.files import make_folder
 from set_lm.text.tags import TAG_BITS, WORD_START
 
 from .config import InspectConfig

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from set_lm.support.errors import UserError
-from set_lm.support.progress import Meter
+from set_lm.errors import UserError
+from set_lm.progress import Meter
 from set_lm.text.tags import TAG_TOKENS, WORD_START
 
 from .deduplication import SeenSentences

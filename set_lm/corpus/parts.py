@@ -15,9 +15,9 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from set_lm.support.errors import UserError
-from set_lm.support.files import digest_of, read_json, write_json
-from set_lm.support.progress import Meter
+from set_lm.errors import UserError
+from set_lm.progress import Meter
+from set_lm.storage.files import digest_of, read_json, write_json
 
 from .documents import Passage
 from .shards import write_arrays

@@ -6,11 +6,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from set_lm.support.cores import usable_cores
-from set_lm.support.errors import UserError, first_difference
-from set_lm.support.files import atomic, locked, make_folder, remove, visible_entries, write_json
-from set_lm.support.models import load_set_tokenizer, save_tokenizer
-from set_lm.support.progress import say
+from set_lm.checkpoints.saving import save_tokenizer
+from set_lm.checkpoints.tokenizers import load_set_tokenizer
+from set_lm.errors import UserError, first_difference
+from set_lm.hardware.cores import usable_cores
+from set_lm.progress import say
+from set_lm.storage.files import atomic, locked, make_folder, remove, visible_entries, write_json
 
 from .config import PrepareConfig
 from .merge import merge

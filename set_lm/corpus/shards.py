@@ -9,10 +9,10 @@ import numpy as np
 import xxhash
 from safetensors.numpy import save
 
-from set_lm.support.errors import UserError
-from set_lm.support.files import checksum, digest_of, read_record, write_bytes
-from set_lm.support.models import load_set_tokenizer
-from set_lm.support.progress import explained
+from set_lm.checkpoints.tokenizers import load_set_tokenizer
+from set_lm.errors import UserError
+from set_lm.progress import explained
+from set_lm.storage.files import checksum, digest_of, read_record, write_bytes
 
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer

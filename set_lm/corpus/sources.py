@@ -13,16 +13,16 @@ from typing import Any
 import yaml
 from jsonargparse import ArgumentError
 
-from set_lm.support.columns import find_columns
-from set_lm.support.errors import UserError
-from set_lm.support.files import checksum
-from set_lm.support.hub import HUB_PREFIX, open_dataset, stream_rows
-from set_lm.support.options import option_parser
-from set_lm.support.presets import presets
-from set_lm.support.progress import explained, say
-from set_lm.support.reading import Reading, excerpt
-from set_lm.support.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, is_bookkeeping
-from set_lm.support.textfile import COMPRESSIONS, codec_named, format_suffix
+from set_lm.data.columns import find_columns
+from set_lm.data.reading import Reading, excerpt
+from set_lm.data.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, is_bookkeeping
+from set_lm.data.textfile import COMPRESSIONS, codec_named, format_suffix
+from set_lm.errors import UserError
+from set_lm.hub import HUB_PREFIX, open_dataset, stream_rows
+from set_lm.progress import explained, say
+from set_lm.settings.options import option_parser
+from set_lm.settings.presets import presets
+from set_lm.storage.files import checksum
 
 from .config import PrepareConfig, SourceOptions
 from .documents import JSON_LINES, TABLE, Passage, capped, form_of, read_file, read_records, text_column

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numba import njit
 
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 from set_lm.text.chars import SPACE, char_class, join, to_codes
 from set_lm.text.pieces import PieceSplitter
 from set_lm.text.tags import WORD_START

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from set_lm.checkpoints.finding import FINAL
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
-from set_lm.support.files import read_record
-from set_lm.support.models import FINAL
+from set_lm.storage.files import read_record
 from set_lm.training.run_folder import METRICS
 
 from .onnx_graph import GRAPH

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 
 
 @dataclass(frozen=True, kw_only=True)

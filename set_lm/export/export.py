@@ -6,15 +6,16 @@ from typing import Any
 
 from set_lm import model as model_package
 from set_lm import text as text_package
+from set_lm.checkpoints.finding import model_folder
+from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, task_of
+from set_lm.checkpoints.saving import save_tokenizer, write_weights
+from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
+from set_lm.errors import UserError
 from set_lm.model import heads
-from set_lm.support.errors import UserError
-from set_lm.support.files import atomic, checksum, make_folder, read_record, write_bytes, write_json
-from set_lm.support.models import load_set_tokenizer, load_tokenizer, model_folder, save_tokenizer
-from set_lm.support.progress import say
+from set_lm.progress import say
+from set_lm.storage.files import atomic, checksum, make_folder, read_record, write_bytes, write_json
 from set_lm.text import numba_cache
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.checkpoints import write_weights
-from set_lm.training.loading import load_config, load_trained, model_fingerprint, task_of
 
 from .card import measured_scores, model_card
 from .config import ExportConfig

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 import transformers
 
+from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
-from set_lm.support.errors import UserError
 
 _SHAPE = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act"),

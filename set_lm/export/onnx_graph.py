@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 
 GRAPH = "model.onnx"
 TOLERANCE = 1e-4

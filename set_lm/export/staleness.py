@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
+from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
+from set_lm.errors import first_difference
 from set_lm.model.config import SetConfig
-from set_lm.support.errors import first_difference
-from set_lm.support.files import digest_of
-from set_lm.support.models import load_set_tokenizer, load_tokenizer, same_ids
+from set_lm.storage.files import digest_of
 from set_lm.text.tokenizer import SET_SETTINGS, TAGGER_FILE
 
 # These say how a config was saved, not what the model computes.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 
-from set_lm.support.errors import UserError
-from set_lm.support.hub import with_retries
+from set_lm.errors import UserError
+from set_lm.hub import with_retries
 
 
 def prepare_repository(name: str, is_public: bool) -> str:

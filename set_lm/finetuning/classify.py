@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.support.errors import UserError
-from set_lm.support.progress import say
-from set_lm.support.reading import commonest, excerpt
-from set_lm.support.tables import require_encoding_applies
+from set_lm.data.labelled_file import LabelledFile, Row, read_labelled_file
+from set_lm.data.labels import label_text, spellings
+from set_lm.data.leaks import ModelView, copy_groups, overlaps_between
+from set_lm.data.reading import commonest, excerpt
+from set_lm.data.splits import TEST, TRAIN, VALIDATION
+from set_lm.data.tables import require_encoding_applies
+from set_lm.errors import UserError
+from set_lm.progress import say
+from set_lm.tasks.classification import Classification, Split
 from set_lm.training.runtime import Runtime
 
-from .classification import Classification, Split
 from .config import ClassifyConfig
 from .earlier_split import as_the_folder_split_it, exact_groups, holds_a_run
-from .labelled_file import LabelledFile, Row, read_labelled_file
-from .labels import label_text, spellings
-from .leaks import ModelView, copy_groups, overlaps_between
-from .problem import TEST, TRAIN, VALIDATION
 from .sweep import sweep
 
 MAX_CLASSES = 2_000

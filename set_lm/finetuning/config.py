@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
+from set_lm.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.training.config import TrainConfig
 
 

@@ -6,9 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from set_lm.tasks.task import Problem
 from set_lm.training.run_folder import IDENTITY, read_run
-
-from .problem import Problem
 
 P = TypeVar("P", bound=Problem)
 

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from set_lm.support.files import write_bytes, write_json
+from set_lm.data.glue_data import read_glue
+from set_lm.data.glue_tasks import TASKS, GlueTask, task_names
+from set_lm.data.leaks import ModelView
+from set_lm.data.splits import TEST
+from set_lm.storage.files import write_bytes, write_json
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .config import GlueConfig
-from .glue_data import read_glue
-from .glue_tasks import TASKS, GlueTask, task_names
-from .leaks import ModelView
-from .problem import TEST
 from .sweep import claimed_for_sweeps, read_predictions, sweep
 
 _MNLI_FILES = {TEST: "MNLI-m", "test_mismatched": "MNLI-mm", "test_diagnostic": "AX"}

@@ -6,8 +6,8 @@ import datasets
 import evaluate
 import numpy as np
 
-from .glue_tasks import TASKS, task_names
-from .metrics import score
+from set_lm.data.glue_tasks import TASKS, task_names
+from set_lm.tasks.metrics import score
 
 
 class Glue(evaluate.Metric):

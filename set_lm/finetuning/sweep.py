@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.support.errors import UserError
-from set_lm.support.files import write_bytes, write_json
-from set_lm.support.models import FINAL
-from set_lm.training.batches import Examples, Plan
-from set_lm.training.checkpoints import CHECKPOINTS, WEIGHTS, remove_checkpoints, saved_steps
-from set_lm.training.final_model import install_model
-from set_lm.training.loading import file_fingerprints, load_config, model_fingerprint
+from set_lm.checkpoints.final_model import install_model
+from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
+from set_lm.data.batches import Examples, LazyExamples
+from set_lm.data.encoding import real_logits
+from set_lm.data.splits import TRAIN, VALIDATION
+from set_lm.errors import UserError
+from set_lm.storage.files import write_bytes, write_json
+from set_lm.tasks.task import Prediction, Problem
+from set_lm.training.checkpointing import CHECKPOINTS, WEIGHTS, remove_checkpoints, saved_steps
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
@@ -33,11 +36,9 @@ from set_lm.training.run_folder import (
 from set_lm.training.runtime import Runtime
 
 from .config import FinetuneConfig, default_rate
-from .encoding import real_logits
 from .figures import confusion_picture
+from .objective import make_training
 from .overlaps import with_overlaps
-from .problem import TRAIN, VALIDATION, Prediction, Problem
-from .task import make_task
 from .variant import change_since_training, starting_model, starting_tokenizer
 
 CELLS = "runs"
@@ -164,7 +165,9 @@ class _Cells:
     def _predict(self, model: Any, split: str) -> list[Prediction]:
         """In float32, as `set-lm predict` does."""
         examples = self._encoded[0][split]
-        logits = self.runtime.evaluate(model, Plan(examples.lengths, examples.picker()), partial(real_logits, model))
+        logits = self.runtime.evaluate(
+            model, LazyExamples(examples.lengths, examples.picker()), partial(real_logits, model)
+        )
         return self.problem.decode(split, np.concatenate(logits))
 
     def _validate(self, model: Any) -> dict[str, float]:
@@ -175,7 +178,7 @@ class _Cells:
         problem, runtime, (splits, notes) = self.problem, self.runtime, self._encoded
         model = starting_model(config, problem, self.tokenizer, config.seed)
         record_stage(model, "fine-tuning", public_name(config.model), problem.description, config)
-        task = make_task(problem, model, splits[TRAIN], config, lr, partial(self._validate, model))
+        task = make_training(problem, model, splits[TRAIN], config, lr, partial(self._validate, model))
         runtime.say(f"Fine-tuning {label}: {len(splits[TRAIN]):,} examples, {task.steps:,} steps on {runtime}")
         train(task, self.tokenizer, folder, runtime, "Fine-tuning", self.stop_file)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from set_lm.training.loading import load_config
+from set_lm.checkpoints.loading import load_config
+from set_lm.evaluation.compare import CompareConfig, variant_configs
 
-from .compare import CompareConfig, variant_configs
 from .config import FinetuneConfig
 from .variant import starting_shape
 

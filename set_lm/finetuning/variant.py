@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 
+from set_lm.checkpoints.loading import load_config, load_for_new_task
+from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
+from set_lm.errors import UserError, first_difference
 from set_lm.model.config import SetConfig
-from set_lm.support.errors import UserError, first_difference
-from set_lm.support.files import digest_of
-from set_lm.support.models import load_set_tokenizer, load_tokenizer, same_ids
-from set_lm.training.loading import load_config, load_for_new_task
+from set_lm.model.encoder import Role
+from set_lm.storage.files import digest_of
+from set_lm.tasks.task import Problem
 
 from .config import FinetuneConfig
-from .problem import Problem
 
-NEW_GRAMMAR_WEIGHTS = "bert.grammar_"
 # The settings that change what an encoder computes from the same weights.
 _COMPUTING_SETTINGS = ("hidden_act", "layer_norm_eps", "num_attention_heads", "num_hidden_layers")
 
@@ -65,9 +65,9 @@ def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, see
     torch.manual_seed(seed)
     model, new_weights = load_for_new_task(problem.head, config.model, **settings)
     # Drawn apart from loading, so that every variant gets the same head for a seed, and never an earlier task's.
-    generator = torch.Generator()
+    generator, roles = torch.Generator(), model.parameter_roles()
     for name, parameter in model.named_parameters():
-        is_head = not name.startswith("bert.") or (name in new_weights and "pooler" in name)
+        is_head = roles[name] is Role.HEAD or (roles[name] is Role.POOLER and name in new_weights)
         is_random_table = config.grammar_init == "random" and name in new_weights
         if is_head or is_random_table:
             generator.manual_seed(int(digest_of([seed, name]), 16))

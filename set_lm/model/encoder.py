@@ -1,5 +1,6 @@
 """The one encoder: BERT with a grammar embedding, computed on real tokens only."""
 
+from enum import Enum, auto
 from typing import Any
 
 import torch
@@ -15,6 +16,16 @@ from .linear import Linear
 from .tokens import Tokens, to_padded, unpad
 
 
+class Role(Enum):
+    """The part of a model that a parameter belongs to."""
+
+    EMBEDDING = auto()
+    LAYER = auto()  # of the transformer
+    POOLER = auto()
+    GRAMMAR = auto()  # a grammar table and its projection, which fine-tuning adds
+    HEAD = auto()
+
+
 class GrammarTable(nn.Embedding):
     """A table of its own for tags or dependency labels."""
 
@@ -27,6 +38,23 @@ class SetPreTrainedModel(PreTrainedModel):
     config_class = SetConfig
     base_model_prefix = "bert"
     _keys_to_ignore_on_load_unexpected: tuple[str, ...] = (r"embeddings\.position_ids",)
+
+    def parameter_roles(self) -> dict[str, Role]:
+        """What each parameter is for, by its name. A parameter that is tied to another has both names here."""
+        encoder = self.base_model
+        parts = {
+            Role.EMBEDDING: [encoder.embeddings],
+            Role.LAYER: [encoder.encoder],
+            Role.POOLER: [encoder.pooler],
+            Role.GRAMMAR: [encoder.grammar_table, encoder.grammar_projection],
+        }
+        roles = {
+            parameter: role
+            for role, modules in parts.items()
+            for module in filter(None, modules)
+            for parameter in module.parameters()
+        }
+        return {name: roles.get(one, Role.HEAD) for name, one in self.named_parameters(remove_duplicate=False)}
 
     def _init_weights(self, module: nn.Module) -> None:
         """New grammar weights start so that the model computes exactly what it did without them."""
@@ -73,9 +101,9 @@ class SetModel(SetPreTrainedModel):
     def encode(self, tokens: Tokens, wanted: Tensor | None = None, states: list[Tensor] | None = None) -> Tensor:
         """The final (tokens, width) vectors, or just the rows `wanted`. `states` collects the input of each layer."""
         config, embeddings = self.config, self.embeddings
-        if tokens.longest > config.max_position_embeddings:
+        if tokens.max_seqlen > config.max_position_embeddings:
             limit = config.max_position_embeddings
-            raise ValueError(f"The input has {tokens.longest} tokens and the model takes {limit}; truncate it.")
+            raise ValueError(f"The input has {tokens.max_seqlen} tokens and the model takes {limit}; truncate it.")
         if config.grammar == "none":
             hidden = embeddings.word_embeddings(tokens.ids)
         else:  # one lookup, so that backward fills one gradient of the whole matrix and not two

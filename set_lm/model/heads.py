@@ -15,8 +15,8 @@ from .config import SetConfig
 from .dropout import dropout
 from .encoder import SetModel, SetPreTrainedModel
 from .linear import Linear
-from .tokens import Tokens, to_padded, unpad
-from .vocabulary_loss import IGNORED, vocabulary_loss
+from .tokens import IGNORED, Tokens, to_padded, unpad
+from .vocabulary_loss import vocabulary_loss
 
 TASKS = ("ForPreTraining", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 

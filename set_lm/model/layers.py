@@ -35,7 +35,7 @@ class SelfAttention(nn.Module):
         else:
             qkv = torch.cat([part(hidden) for part in parts], dim=1)
         qkv = qkv.unflatten(1, (3, self.heads, -1))
-        return attend(qkv, tokens.bounds, tokens.longest, self.dropout if self.training else 0.0)
+        return attend(qkv, tokens.cu_seqlens, tokens.max_seqlen, self.dropout if self.training else 0.0)
 
 
 class Residual(nn.Module):

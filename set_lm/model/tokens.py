@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+IGNORED = -100  # the label of a token or sequence that takes no part in the loss, as in torch and transformers
+
 
 class Tokens(NamedTuple):
     ids: Tensor  # (tokens,), like the next four
@@ -12,13 +14,13 @@ class Tokens(NamedTuple):
     dependencies: Tensor | None
     segments: Tensor
     positions: Tensor
-    bounds: Tensor  # (sequences + 1,) int32: where each sequence starts, then the total
-    longest: int  # no sequence is longer
+    cu_seqlens: Tensor  # (sequences + 1,) int32: where each sequence starts, then the total
+    max_seqlen: int  # no sequence is longer
 
     @property
     def firsts(self) -> Tensor:
         """The index of each sequence's first token, its [CLS]."""
-        return self.bounds[:-1].long().clamp(max=self.ids.shape[0] - 1)
+        return self.cu_seqlens[:-1].long().clamp(max=self.ids.shape[0] - 1)
 
 
 def unpad(

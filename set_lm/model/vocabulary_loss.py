@@ -13,8 +13,8 @@ from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels, thread
 from .linear import linear
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store, total
 from .switches import TRITON_LOSS, is_on
+from .tokens import IGNORED
 
-IGNORED = -100
 _CHUNK_ROWS = 1536
 # Fresh memory for the logits costs more in page faults than their matmul, so each thread keeps one buffer.
 _buffers = threading.local()

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.finetuning.classification import labelled
-from set_lm.finetuning.encoding import probabilities
-from set_lm.finetuning.problem import Prediction
+from set_lm.data.encoding import probabilities
+from set_lm.tasks.classification import labelled
+from set_lm.tasks.task import Prediction
 
 
 def is_regression(config: Any) -> bool:

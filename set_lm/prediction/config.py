@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from set_lm.support.errors import UserError, require_at_least
+from set_lm.errors import UserError, require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import TextIO
 
-from set_lm.finetuning.bio.spans import bracketed
+from set_lm.data.bio.spans import bracketed
 
 from .predictor import Answer
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.finetuning.bio.spans import spans_of
-from set_lm.finetuning.classification import text_fields
-from set_lm.finetuning.encoding import encode_texts, flatten, real_logits
+from set_lm.checkpoints.loading import load_config, load_trained, task_of
+from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
+from set_lm.data.batches import Batch, Examples, LazyExamples, evaluate_batches, evaluation_tokens
+from set_lm.data.bio.spans import spans_of
+from set_lm.data.encoding import encode_texts, flatten, real_logits
+from set_lm.errors import UserError
+from set_lm.hardware.devices import require_working_gpu
 from set_lm.model.heads import SetForMaskedLM, SetForSequenceClassification, SetForTokenClassification
-from set_lm.model.vocabulary_loss import IGNORED
-from set_lm.support.errors import UserError
-from set_lm.support.models import load_set_tokenizer, load_tokenizer
+from set_lm.model.tokens import IGNORED
+from set_lm.tasks.classification import text_fields
 from set_lm.text.chars import without_surrogates
-from set_lm.training.batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
-from set_lm.training.devices import require_working_gpu
-from set_lm.training.loading import load_config, load_trained, task_of
 
 from .classes import classifier_answers, is_regression
 from .spans import label_spans
@@ -80,8 +80,10 @@ class Predictor:
         return [text_fields(text) | answer for text, answer in zip(inputs, answers, strict=True)]
 
     def _run(self, examples: Examples, compute: Any) -> list[Any]:
-        plan = Plan(examples.lengths, examples.picker() if len(examples) > 1 else lambda _: examples)
-        return evaluate_passes(self.model, plan, plan.share(0, 1, evaluation_tokens(self.model.device)), compute)
+        plan = LazyExamples(examples.lengths, examples.picker() if len(examples) > 1 else lambda _: examples)
+        return evaluate_batches(
+            self.model, plan, plan.micro_batches(0, 1, evaluation_tokens(self.model.device)), compute
+        )
 
     def _logits(self, examples: Examples) -> np.ndarray:
         return np.concatenate(self._run(examples, partial(real_logits, self.model)))

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from set_lm.finetuning.bio.decoding import decode
-from set_lm.finetuning.bio.spans import Sentence, spans_of
-from set_lm.finetuning.bio.windows import WORDS_AT_ONCE, encode_sentences
-from set_lm.finetuning.encoding import in_chunks
-from set_lm.finetuning.problem import Prediction
+from set_lm.data.batches import Examples
+from set_lm.data.bio.spans import Sentence, spans_of
+from set_lm.data.bio.windows import WORDS_AT_ONCE, encode_sentences
+from set_lm.data.encoding import in_chunks
+from set_lm.tasks.span_decoding import decode
+from set_lm.tasks.task import Prediction
 from set_lm.text.annotator import Annotation
 from set_lm.text.chars import join
 from set_lm.text.tags import TAG_IDS
-from set_lm.training.batches import Examples
 
 _VERB_TAGS = [row for tag, row in TAG_IDS.items() if tag.startswith("VB")]
 # Labelling a whole sentence for each of its verbs takes the square of its length, and text without punctuation is one

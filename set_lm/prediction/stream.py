@@ -8,17 +8,17 @@ from queue import Queue
 from threading import Thread
 from typing import Any, TextIO
 
-from set_lm.finetuning.labelled_file import PAIR_NAMES, PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
-from set_lm.finetuning.labels import cell_text
-from set_lm.support.columns import Column, has_columns, name_key
-from set_lm.support.errors import UserError
-from set_lm.support.files import atomic, make_folder
-from set_lm.support.progress import Meter, say
-from set_lm.support.reading import Reading
-from set_lm.support.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
-from set_lm.support.textfile import checked_lines, codec_named, format_suffix, open_text
-from set_lm.training.memory import keep_freed_memory
-from set_lm.training.threads import share_the_cores
+from set_lm.data.columns import Column, has_columns, name_key
+from set_lm.data.labelled_file import PAIR_NAMES, PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
+from set_lm.data.labels import cell_text
+from set_lm.data.reading import Reading
+from set_lm.data.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
+from set_lm.data.textfile import checked_lines, codec_named, format_suffix, open_text
+from set_lm.errors import UserError
+from set_lm.hardware.allocator import keep_freed_memory
+from set_lm.hardware.threads import share_the_cores
+from set_lm.progress import Meter, say
+from set_lm.storage.files import atomic, make_folder
 
 from .config import PredictConfig
 from .output import readable, write_csv, write_json_lines

@@ -1,10 +1,10 @@
-"""Settings of `set-lm pretrain` and `set-lm evaluate`. The preset `set-6m` overrides the defaults here."""
+"""Settings of `set-lm pretrain`. The preset `set-6m` overrides the defaults here."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction, require_seed
-from set_lm.training.config import Precision, TrainConfig
+from set_lm.errors import UserError, require_at_least, require_fraction, require_seed
+from set_lm.training.config import TrainConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,25 +107,3 @@ class PretrainConfig:
 
     def __post_init__(self) -> None:
         require_seed(self, "seed")
-
-
-@dataclass(frozen=True, kw_only=True)
-class BlimpConfig:
-    """Score a pretrained model on BLiMP's minimal pairs, without fine-tuning.
-
-    Args:
-        model: A pretraining run, an export, or a BERT checkpoint by Hub name or folder.
-        data: A file or folder of pairs in BLiMP's layout. nyu-mll/blimp on the Hub if unset.
-        out: A folder for the scores, which also has them by paradigm. They are only printed if unset.
-        pairs: Score only the first so many pairs of each file.
-        precision: auto is the fastest that the device has.
-    """
-
-    model: str
-    data: str | None = None
-    out: str | None = None
-    pairs: int | None = None
-    precision: Precision = "auto"
-
-    def __post_init__(self) -> None:
-        require_at_least(1, self, "pairs")

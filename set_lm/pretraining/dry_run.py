@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from set_lm.corpus.shards import Corpus
+from set_lm.training.objective import Training
 from set_lm.training.runtime import Runtime
-from set_lm.training.step import Stepper, Task
+from set_lm.training.step import Stepper
 
 
-def estimate_run(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
+def estimate_run(training: Training, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
     """From the same real step, over and over: the first few compile and record it."""
     runtime.say(f"Timing a few steps on {runtime}")
     seconds: list[float] = []
-    stepper, has_had_enough = Stepper(task, runtime), False
+    stepper, has_had_enough = Stepper(training, runtime), False
     while not has_had_enough:
         started = time.monotonic()
         _, _, votes, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
@@ -29,12 +30,14 @@ def estimate_run(task: Task, corpus: Corpus, runtime: Runtime) -> dict[str, Any]
         memory = torch.cuda.max_memory_reserved()
     else:
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    total = round(np.mean([task.batch(step).lengths.sum() for step in range(20)]) * task.steps)
+    total = round(np.mean([training.batch(step).lengths.sum() for step in range(20)]) * training.steps)
     estimate = {
-        "parameters": task.model.num_parameters(),
+        "parameters": training.model.num_parameters(),
         "tokens": total,
-        "passes_over_corpus": task.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
-        "forward_passes_a_step": len(task.batch(0).share(0, runtime.processes, stepper.engine.budget.tokens)),
+        "passes_over_corpus": training.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
+        "forward_passes_a_step": len(
+            training.batch(0).micro_batches(0, runtime.processes, stepper.engine.budget.tokens)
+        ),
         "peak_memory_bytes": memory,
         "tokens_per_s": rate,
         "seconds": total / rate,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.data.batches import Examples, LazyExamples
 from set_lm.text.masking import mask_words
 from set_lm.text.tags import NONE_TAG_ID, WORD_START
-from set_lm.training.batches import Examples, Plan
 
 from .pairs import LENGTH, SPECIAL_TOKENS, PairSampler
 
@@ -47,7 +47,7 @@ class Masker:
         ids, grammar, targets = mask_words(all_tokens, all_tags, sizes, keys, self.rate, mask_id, *self.replacements)
         return Examples(sizes, labels, ids, segments, grammar, token_labels=targets)
 
-    def plan(self, sampler: PairSampler, first: int, count: int) -> Plan:
+    def plan(self, sampler: PairSampler, first: int, count: int) -> LazyExamples:
         pairs = sampler.draw(first, count)
 
         def build(numbers: np.ndarray) -> Examples:
@@ -56,4 +56,4 @@ class Masker:
             tokens, tags = sampler.read(sentences.reshape(-1, 4))
             return self.examples(tokens, tags, lengths, pairs.labels[numbers], pairs.keys[numbers])
 
-        return Plan(pairs.lengths, build)
+        return LazyExamples(pairs.lengths, build)

@@ -1,21 +1,19 @@
 """The MLM and NSP losses, and their validation scores."""
 
-from collections.abc import Iterator
 from itertools import starmap
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from set_lm.data.batches import Batch, Examples, LazyExamples
 from set_lm.model.heads import SetForPreTraining
-from set_lm.training.batches import Batch, Examples, Plan
+from set_lm.tasks.masked_words import row_losses, word_logits
+from set_lm.training.objective import Loss, Objective
 from set_lm.training.runtime import Runtime
 
 from .sampled_softmax import SampledSoftmax, estimated_plain_loss
-
-_SCORED_ROWS = (128, 4096)  # at a time: what stays in a CPU's cache, and what keeps a GPU busy
 
 
 def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -25,34 +23,32 @@ def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
     return masked, model.next_sentence_logits(firsts).float()
 
 
-def losses(
-    model: SetForPreTraining, batch: Batch, smoothing: float = 0.0, sampled: SampledSoftmax | None = None
-) -> tuple[Tensor, Tensor]:
-    (masked, next_logits), head = _encode(model, batch), model.cls.predictions
-    if sampled is None:
-        optimized, plain = head.loss(masked, batch.row_labels, smoothing)
-    else:
-        inputs = (head.decoder, head.transformed(masked), batch)
-        optimized, plain = sampled.loss(*inputs), estimated_plain_loss(*inputs)
-    next_loss = functional.cross_entropy(next_logits, batch.labels, reduction="sum")
-    return torch.stack([optimized, next_loss]), torch.stack([plain, next_loss])
+class PretrainingObjective(Objective):
+    """Masked language modelling and next-sentence prediction, with equal weights."""
 
+    def __init__(self, model: SetForPreTraining, smoothing: float = 0.0, sampled: SampledSoftmax | None = None) -> None:
+        super().__init__(model, ("mlm_loss", "nsp_loss"))
+        self._smoothing, self._sampled = smoothing, sampled
 
-def row_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    return functional.cross_entropy(logits.float(), labels, reduction="none")
+    def counts(self, examples: Examples) -> dict[str, int]:
+        return dict(zip(self.loss_names, examples.label_counts(), strict=True))
+
+    def forward(self, batch: Batch) -> dict[str, Loss]:
+        (masked, next_logits), head = _encode(self.model, batch), self.model.cls.predictions
+        if self._sampled is None:
+            mlm_loss = Loss(*head.loss(masked, batch.row_labels, self._smoothing))
+        else:
+            inputs = (head.decoder, head.transformed(masked), batch)
+            mlm_loss = Loss(self._sampled.loss(*inputs), estimated_plain_loss(*inputs))
+        nsp_loss = functional.cross_entropy(next_logits, batch.labels, reduction="sum")
+        return {"mlm_loss": mlm_loss, "nsp_loss": Loss(nsp_loss, nsp_loss)}
 
 
 def _loss_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([row_losses(logits, labels).sum(), (logits.argmax(1) == labels).sum()])
 
 
-def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """The logits and the labels of masked tokens, some at a time."""
-    size = _SCORED_ROWS[masked.is_cuda]
-    return zip(map(model.cls.predictions, masked.split(size)), labels.split(size), strict=True)
-
-
-def validate(model: SetForPreTraining, plan: Plan, runtime: Runtime) -> dict[str, float]:
+def validate(model: SetForPreTraining, plan: LazyExamples, runtime: Runtime) -> dict[str, float]:
     def tally(examples: Examples, batch: Batch) -> list[list[float]]:
         with runtime.autocast():
             masked, next_logits = _encode(model, batch)

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from set_lm.corpus.shards import Corpus, Shard
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 from set_lm.text.randomness import mix, shuffled
 
 MIN_PAIRS = 4

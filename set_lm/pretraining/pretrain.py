@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from set_lm.corpus.shards import Corpus
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.checkpoints import saved_steps
+from set_lm.training.checkpointing import saved_steps
 from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.objective import Training
 from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import MODEL_FILES, claimed, finished_metrics, identity_of, write_results
 from set_lm.training.runtime import Runtime
-from set_lm.training.step import Task
 
 from . import objective
 from .config import PretrainConfig
@@ -37,25 +37,27 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
     tokenizer = corpus.load_tokenizer()
     config = replace(config, model=runtime.on_main(lambda: with_true_shape(config.model)))
     is_resuming = bool(saved_steps(out) or finished_metrics(out))
-    task = make_task(config, corpus, tokenizer, runtime, is_resuming)
+    training = make_training(config, corpus, tokenizer, runtime, is_resuming)
     if config.dry_run:
-        return estimate_run(task, corpus, runtime)
+        return estimate_run(training, corpus, runtime)
     identity = identity_of(config, data=f"the corpus {corpus.fingerprint}")
     identity[MODEL_FILES] = runtime.on_main(lambda: start_fingerprints(config.model, corpus, is_resuming))
     with claimed(out, identity, config, runtime):
         if metrics := runtime.on_main(lambda: finished_metrics(out)):
             runtime.say(f"{out} has finished already.")
             return metrics
-        runtime.say(f"Pretraining {task.model.num_parameters():,} parameters for {task.steps:,} steps on {runtime}")
-        train(task, tokenizer, out, runtime, "Pretraining", out / STOP_FILE)
-        results = {"validation": task.validate(), "run": {"processes": runtime.processes, "devices": str(runtime)}}
-        runtime.on_main(lambda: write_results(out, task.model, tokenizer, results))
+        runtime.say(
+            f"Pretraining {training.model.num_parameters():,} parameters for {training.steps:,} steps on {runtime}"
+        )
+        train(training, tokenizer, out, runtime, "Pretraining", out / STOP_FILE)
+        results = {"validation": training.validate(), "run": {"processes": runtime.processes, "devices": str(runtime)}}
+        runtime.on_main(lambda: write_results(out, training.model, tokenizer, results))
     return results
 
 
-def make_task(
+def make_training(
     config: PretrainConfig, corpus: Corpus, tokenizer: SetTokenizer, runtime: Runtime, is_resuming: bool = False
-) -> Task:
+) -> Training:
     settings, schedule = config.objective, config.train
     sampler = PairSampler(corpus, "train", config.seed, settings.max_length)
     masker = Masker.of(sampler, tokenizer, settings.mask_rate)
@@ -71,14 +73,12 @@ def make_task(
     sampled = None
     if settings.softmax == "sampled":
         sampled = SampledSoftmax.of(masker.replacements[0], model.config.vocab_size, runtime.device)
-    return Task(
-        model=model,
+    return Training(
+        objective=objective.PretrainingObjective(model, settings.label_smoothing, sampled),
         steps=schedule.steps,
         seed=config.seed,
         peak_rate=lambda _: schedule.lr,
         batch=lambda step: masker.plan(sampler, step * schedule.batch_size, schedule.batch_size),
-        losses=partial(objective.losses, smoothing=settings.label_smoothing, sampled=sampled),
-        loss_names=("mlm_loss", "nsp_loss"),
         validate=partial(objective.validate, model, validation, runtime),
         validate_every=max(schedule.steps // 10, 100),
         compile_on_gpu=True,

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from set_lm.model.vocabulary_loss import IGNORED, vocabulary_loss
-from set_lm.training.batches import Batch
+from set_lm.data.batches import Batch
+from set_lm.model.tokens import IGNORED
+from set_lm.model.vocabulary_loss import vocabulary_loss
 
 STRIDE = 16
 _ABSENT = -1e4  # a logit that takes no part in the softmax
@@ -57,7 +58,7 @@ class SampledSoftmax:
 @torch.no_grad()
 def estimated_plain_loss(decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
     """The summed cross-entropy over the whole vocabulary, from one labelled token of each sequence."""
-    bounds = batch.tokens.bounds.long()
+    bounds = batch.tokens.cu_seqlens.long()
     firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, bounds[-1]), bounds)
     counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * bounds.diff()
     rows = (firsts[:-1] + any_number % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)

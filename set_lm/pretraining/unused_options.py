@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from set_lm.checkpoints.loading import lacks_mlm_head, load_model
 from set_lm.model.heads import SetForPreTraining
-from set_lm.training.loading import lacks_mlm_head, load_model
 
 from .config import PretrainConfig
 from .warm_start import with_true_shape
@@ -18,5 +18,5 @@ def unused_options(config: PretrainConfig, named: set[str]) -> Iterator[tuple[st
         if (true := getattr(with_true_shape(config.model), size)) != getattr(config.model, size):
             yield f"model.{size}", f"the run goes on from {start}, which has {true}"
     # The tuned start also sets the output bias of a new head.
-    if "model.start" in named and not lacks_mlm_head(load_model(SetForPreTraining, start)[1]):
+    if "model.start" in named and not lacks_mlm_head(*load_model(SetForPreTraining, start)):
         yield "model.start", f"the run goes on from {start}, which gives all its weights"

@@ -11,15 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from torch import Tensor
 
-from set_lm.corpus.shards import Corpus
-from set_lm.model.config import SetConfig
-from set_lm.model.encoder import Embeddings, SetModel
-from set_lm.model.heads import SetForPreTraining
-from set_lm.support.errors import UserError
-from set_lm.support.models import load_tokenizer
-from set_lm.text.tags import TAG_TOKENS
-from set_lm.text.tokenizer import SetTokenizer
-from set_lm.training.loading import (
+from set_lm.checkpoints.loading import (
     file_fingerprints,
     lacks_mlm_head,
     load_config,
@@ -27,6 +19,14 @@ from set_lm.training.loading import (
     load_model,
     model_fingerprint,
 )
+from set_lm.checkpoints.tokenizers import load_tokenizer
+from set_lm.corpus.shards import Corpus
+from set_lm.errors import UserError
+from set_lm.model.config import SetConfig
+from set_lm.model.encoder import Embeddings, SetModel
+from set_lm.model.heads import SetForPreTraining
+from set_lm.text.tags import TAG_TOKENS
+from set_lm.text.tokenizer import SetTokenizer
 
 from .config import ModelConfig
 
@@ -68,7 +68,7 @@ def starting_model(
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
             model.get_input_embeddings().weight[_TAG_ROWS] = 0
-        has_new_head = lacks_mlm_head(new_weights)
+        has_new_head = lacks_mlm_head(model, new_weights)
     else:
         settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
         settings |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}

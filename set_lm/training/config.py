@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from set_lm.support.errors import UserError, require_at_least, require_fraction
+from set_lm.errors import UserError, require_at_least, require_fraction
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from set_lm.support.errors import UserError
+from set_lm.data.batches import Batch, LazyExamples
+from set_lm.errors import UserError
 
-from .batches import Batch, Plan
-from .gradients import Gradients, Losses
+from .gradients import Gradients
 from .graphs import Replayed
+from .objective import Losses, Objective
 from .optimizer import Optimizer
 from .runtime import Runtime
 from .token_budget import TokenBudget, is_out_of_memory, lowered
@@ -50,16 +51,16 @@ class PlainEngine:
     """Data parallelism as one all-reduce a step. DDP's hooks cannot be replayed from a CUDA graph."""
 
     def __init__(
-        self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int, replays: bool
+        self, objective: Objective, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int, replays: bool
     ) -> None:
         self._optimizer, self._runtime, self.budget = optimizer, runtime, TokenBudget(tokens)
-        for parameter in model.parameters() if runtime.processes > 1 else []:
+        for parameter in optimizer.parameters if runtime.processes > 1 else []:
             torch.distributed.broadcast(parameter.detach(), 0)  # unlike processors may round the start differently
         optimizer.allocate_state()
-        self._gradients = Gradients(model, losses, runtime.autocast, replays, is_flat=runtime.processes > 1)
+        self._gradients = Gradients(objective, losses, runtime.autocast, replays, is_flat=runtime.processes > 1)
         self._update = WeightUpdate(optimizer, runtime, replays)
 
-    def step(self, plan: Plan, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
+    def step(self, plan: LazyExamples, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         """Minimize the sum over all processes of the losses times `weights`. Returns this process's logged sums."""
         gradients, weights = self._gradients, self._update.scaled(weights)
 
@@ -91,33 +92,35 @@ class PlainEngine:
         del self._gradients, self._update
 
 
-class _Objective(nn.Module):
+class _ZeroModule(nn.Module):
     """DeepSpeed hooks into a module's `forward`."""
 
-    def __init__(self, model: nn.Module, losses: Losses) -> None:
+    def __init__(self, objective: Objective, losses: Losses) -> None:
         super().__init__()
-        self.model, self.losses = model, losses
+        self.objective, self.losses = objective, losses
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.losses(self.model, batch)
+        return self.losses(self.objective, batch)
 
 
 class ZeroEngine:
-    def __init__(self, model: nn.Module, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int) -> None:
+    def __init__(
+        self, objective: Objective, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int
+    ) -> None:
         self.budget = TokenBudget(min(runtime.gather([tokens])))  # all processes take part in each backward pass
-        self._model, self._optimizer, self._runtime = model, optimizer, runtime
+        self._model, self._optimizer, self._runtime = objective.model, optimizer, runtime
         exact_weights = optimizer.weights()
-        self._objective, self._prepared = runtime.accelerator.prepare(_Objective(model, losses), optimizer)
+        self._module, self._prepared = runtime.accelerator.prepare(_ZeroModule(objective, losses), optimizer)
         optimizer.is_partitioned = True
         optimizer.set_weights(exact_weights)  # ZeRO made its float32 copy from the model in 16 bits
 
-    def step(self, plan: Plan, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
+    def step(self, plan: LazyExamples, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         accelerator, sums = self._runtime.accelerator, torch.zeros_like(weights)
         count, batches = micro_batches(self.budget.tokens)
         try:
             for done, batch in enumerate(batches, start=1):
                 accelerator.sync_gradients = done == count  # then backward also clips and steps
-                losses, logged = self._objective(batch)
+                losses, logged = self._module(batch)
                 sums += logged.detach()
                 accelerator.backward((losses * weights).sum() * self._runtime.processes)  # it averages over them
         except RuntimeError as error:

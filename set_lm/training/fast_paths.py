@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from set_lm.data.batches import LazyExamples
 from set_lm.model.gpu_kernels import fits_tensor_cores, has_flash_attention, why_no_triton
 from set_lm.model.switches import CPU_KERNELS, FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
-from set_lm.support.progress import explained
+from set_lm.progress import explained
 
-from .batches import Plan
-from .gradients import Losses
+from .objective import Losses, Objective, stacked_losses
 from .runtime import Runtime
 from .self_check import COMPILE, CUDA_GRAPHS, SelfCheck
 from .token_budget import CPU_TOKENS
@@ -66,11 +66,12 @@ def compiled(losses: Losses, activations: int) -> Losses:
     return torch.compile(losses, dynamic=True, options={name: on for name, on in options.items() if name in known})
 
 
-def choose_fast_paths(model: Any, losses: Losses, plan: Plan, runtime: Runtime, compiles: bool) -> FastPaths:
+def choose_fast_paths(objective: Objective, plan: LazyExamples, runtime: Runtime, compiles: bool) -> FastPaths:
     """`plan` is the run's first batch. `compiles` says whether compiling is worth its time on a GPU.
 
     Every process must call this, and all get the same fast paths.
     """
+    model, losses = objective.model, stacked_losses
     candidates, on_gpu = suitable_paths(model, plan.lengths, runtime, compiles), runtime.device.type == "cuda"
     if not on_gpu and COMPILE not in candidates:
         return FastPaths(candidates, {}, losses, runtime.config.tokens_per_device or CPU_TOKENS, are_checked=False)
@@ -80,7 +81,7 @@ def choose_fast_paths(model: Any, losses: Losses, plan: Plan, runtime: Runtime, 
     activations = int(plan.lengths.sum()) // runtime.processes * model.config.hidden_size
     compiled_losses = compiled(losses, activations) if COMPILE in candidates else losses
     with explained("Comparing the fast paths with plain torch on the first batch", shown=runtime.is_main):
-        check = SelfCheck(model, losses, compiled_losses, plan, runtime, candidates)
+        check = SelfCheck(objective, compiled_losses, plan, runtime, candidates)
     for path in candidates:
         # `--train.compile true` is tried on any card.
         needs_triton = path in (TRITON_ATTENTION, TRITON_LOSS) or (path == COMPILE and not runtime.config.compile)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .batches import Batch
+from set_lm.data.batches import Batch
+
 from .graphs import Replayed
+from .objective import Losses, Objective
 
-Losses = Callable[[Any, Batch], tuple[Tensor, Tensor]]  # of a model on a batch: to optimize, and to log
 _ALIGNMENT = 16  # elements; fused kernels are slower on tensors that start elsewhere
 
 
@@ -23,15 +23,15 @@ class Gradients:
 
     def __init__(
         self,
-        model: nn.Module,
+        objective: Objective,
         losses: Losses,
         autocast: Callable[[], AbstractContextManager[None]],
         replays: bool,
         is_flat: bool,
     ) -> None:
-        self._model, self._losses, self._autocast = model, losses, autocast
-        self._parameters = list(model.parameters())
-        self.loss_sums = torch.zeros(2, device=self._parameters[0].device)
+        self._objective, self._losses, self._autocast = objective, losses, autocast
+        self._parameters = list(objective.trained_parameters().values())
+        self.loss_sums = torch.zeros(len(objective.loss_names), device=self._parameters[0].device)
         self._views: list[Tensor] = []
         self.flat = self._lay_end_to_end() if is_flat or replays else None
         self._replayed = Replayed(self._add) if replays else None
@@ -50,7 +50,7 @@ class Gradients:
 
     def _add(self, batch: Batch, weights: Tensor) -> None:
         with self._autocast():
-            losses, logged = self._losses(self._model, batch)
+            losses, logged = self._losses(self._objective, batch)
         self.loss_sums += logged.detach()
         if self.flat is None:
             losses.backward(weights)
@@ -61,7 +61,7 @@ class Gradients:
     def zero(self) -> None:
         self.loss_sums.zero_()
         if self.flat is None:
-            self._model.zero_grad()
+            self._objective.zero_grad()
         else:
             self.flat.zero_()
 

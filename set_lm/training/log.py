@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from set_lm.support.files import atomic, digest_of, write_bytes
+from set_lm.storage.files import atomic, digest_of, write_bytes
 
 from .run_folder import IDENTITY
 

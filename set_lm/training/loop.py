@@ -11,14 +11,16 @@ from typing import Any
 
 import torch
 
-from set_lm.support.errors import Stopped, UserError
-from set_lm.support.files import read_json, remove, write_json
-from set_lm.support.progress import Meter
+from set_lm.errors import Stopped, UserError
+from set_lm.model.encoder import Role
+from set_lm.progress import Meter, shown_score
+from set_lm.storage.files import read_json, remove, write_json
 
-from .checkpoints import Checkpoints
+from .checkpointing import Checkpoints
 from .log import Log, plot_losses
+from .objective import Training
 from .runtime import Runtime
-from .step import HostCopy, Stepper, Task
+from .step import HostCopy, Stepper
 
 STOP_FILE = "STOP"  # for schedulers, whose signals launchers do not pass on
 FAST_PATHS = "fast_paths.json"
@@ -49,43 +51,46 @@ def _caught_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def train(task: Task, tokenizer: Any, folder: Path, runtime: Runtime, label: str, stop_file: Path) -> None:
-    """Train `task.model` to its last step, from the newest checkpoint in `folder` if there is one."""
+def train(training: Training, tokenizer: Any, folder: Path, runtime: Runtime, label: str, stop_file: Path) -> None:
+    """Train `training.model` to its last step, from the newest checkpoint in `folder` if there is one."""
     with ExitStack() as stack:
         signals = stack.enter_context(_caught_signals())
-        run = _Run(task, tokenizer, folder, runtime)
+        run = _Run(training, tokenizer, folder, runtime)
         if run.log is not None:
             stack.callback(run.log.close)
-        meter = stack.enter_context(Meter(label, task.steps, run.step, shown=runtime.is_main))
+        meter = stack.enter_context(Meter(label, training.steps, run.step, shown=runtime.is_main))
 
         def wants_to_stop() -> bool:
             return bool(signals) or (runtime.is_main and stop_file.exists())
 
         stops = False
-        while run.step < task.steps and not stops:
+        while run.step < training.steps and not stops:
             stops = run.advance(meter, wants_to_stop())
         # A request during the last step counts too, or a sweep would go on to its next run.
         if stops or runtime.sum(torch.tensor(float(wants_to_stop()), device=runtime.device)):
             run.save()
             runtime.on_main(lambda: remove(stop_file))
-            message = f"Stopped and saved at step {run.step:,} of {task.steps:,}. The same command goes on from there."
+            message = (
+                f"Stopped and saved at step {run.step:,} of {training.steps:,}. The same command goes on from there."
+            )
             raise Stopped(message, exit_code=130 if signal.SIGINT in signals else STOPPED_EXIT_CODE)
     run.finish()
 
 
 class _Run:
-    def __init__(self, task: Task, tokenizer: Any, folder: Path, runtime: Runtime) -> None:
-        self._task, self._tokenizer, self._folder, self._runtime = task, tokenizer, folder, runtime
+    def __init__(self, training: Training, tokenizer: Any, folder: Path, runtime: Runtime) -> None:
+        self._training, self._tokenizer, self._folder, self._runtime = training, tokenizer, folder, runtime
         config = runtime.config
-        self._log_every = config.log_every or min(max(task.steps // 200, 10), 50)
-        self._validate_every = config.validate_every or task.validate_every
+        self._log_every = config.log_every or min(max(training.steps // 200, 10), 50)
+        self._validate_every = config.validate_every or training.validate_every
         self._checkpoints = Checkpoints(folder, config.keep_checkpoints)
         checkpoint = runtime.on_main(self._checkpoints.newest)
-        state: dict[str, Any] = checkpoint.state if checkpoint else {"step": 0, "tokens": 0, "window": [0.0] * 4}
+        state: dict[str, Any] = checkpoint.state if checkpoint else {"step": 0, "tokens": 0}
+        losses = len(training.objective.loss_names)
         if checkpoint is not None:
             runtime.say(f"Resuming from step {state['step']:,}")
-            task.model.load_state_dict(checkpoint.weights(), strict=False)  # tied weights are stored once
-        self._stepper = Stepper(task, runtime)
+            checkpoint.restore_weights(training.objective)
+        self._stepper = Stepper(training, runtime)
         if checkpoint is not None:
             self._stepper.optimizer.set_moments(checkpoint.moments())
             self._stepper.engine.set_loss_scale(state["loss_scale"])
@@ -93,7 +98,10 @@ class _Run:
         self.step: int = state["step"]
         self._tokens: int = state["tokens"]
         # Loss sums and label counts since the last log line. Each process holds a part; together they are the whole.
-        self._window = torch.tensor(state["window"], device=runtime.device) * runtime.is_main
+        self._window = (
+            torch.tensor(checkpoint.loss_window(losses) if checkpoint else [0.0] * 2 * losses, device=runtime.device)
+            * runtime.is_main
+        )
         self.log = Log(folder, self.step, list(config.trackers)) if runtime.is_main else None
         self._saved_at = self._plotted_at = time.monotonic()
         self._saved_step, self._status = self.step, ""
@@ -127,7 +135,7 @@ class _Run:
         self._window += torch.cat([sums, label_counts * runtime.is_main])
         self.step, self._tokens, self._timed_tokens = self.step + 1, self._tokens + tokens, self._timed_tokens + tokens
 
-        is_last = self.step == self._task.steps
+        is_last = self.step == self._training.steps
         validates = self.step % self._validate_every == 0 and not is_last
         logs = validates or is_last or self.step % self._log_every == 0
         stops, saves = self._read_votes(votes)
@@ -156,18 +164,20 @@ class _Run:
             )
 
     def _write_line(self, validates: bool) -> None:
-        task, window = self._task, self._whole_window()
-        losses = {name: window[i] / max(window[2 + i], 1) for i, name in enumerate(task.loss_names) if name}
+        training, window, names = self._training, self._whole_window(), self._training.objective.loss_names
+        losses = {name: window[i] / max(window[len(names) + i], 1) for i, name in enumerate(names)}
         rate = self._timed_tokens / self._timed_seconds
-        lr = task.peak_rate("") * self._runtime.config.rate_factor(self.step - 1, task.steps)
+        lr = training.peak_rate(Role.LAYER) * self._runtime.config.rate_factor(self.step - 1, training.steps)
         line = {"step": self.step, **losses, "lr": lr, "tokens": self._tokens, "tokens_per_s": round(rate, 1)}
         self._window.zero_()
         self._timed_tokens, self._timed_seconds = 0, 0.0
         self._status = f"  loss {next(iter(losses.values())):.3f}  {rate:,.0f} tokens/s"
         if validates:
-            scores = task.validate()
+            scores = training.validate()
             line |= {f"validation_{name}": score for name, score in scores.items()}
-            self._runtime.say(f"step {self.step:,}: validation " + "  ".join(f"{n} {s:.3f}" for n, s in scores.items()))
+            self._runtime.say(
+                f"step {self.step:,}: validation " + "  ".join(f"{n} {shown_score(n, s)}" for n, s in scores.items())
+            )
         if self.log is not None:
             self.log.write(line)
 
@@ -187,7 +197,7 @@ class _Run:
         def write() -> None:
             assert self.log is not None
             self.log.flush_to_disk()
-            self._checkpoints.save(state, self._task.model, self._tokenizer, weights, moments)
+            self._checkpoints.save(state, self._training.objective, self._tokenizer, weights, moments)
             if time.monotonic() - self._plotted_at > 60:
                 self._plot()
 

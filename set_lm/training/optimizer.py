@@ -13,7 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from set_lm.model.encoder import Role
+
 from .config import TrainConfig
+from .objective import Objective
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients for Muon
@@ -36,14 +39,15 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 class Optimizer(torch.optim.Optimizer):
     def __init__(
-        self, model: nn.Module, config: TrainConfig, peak_rate: Callable[[str], float], dtype: torch.dtype
+        self, objective: Objective, config: TrainConfig, peak_rate: Callable[[Role], float], dtype: torch.dtype
     ) -> None:
-        """`peak_rate` gives a parameter's learning rate by its name. `dtype` is the run's precision."""
+        """`dtype` is the run's precision."""
         members: dict[Any, dict[str, Tensor]] = defaultdict(dict)
-        for name, parameter in model.named_parameters():
-            is_muon = config.optimizer == "muon" and parameter.dim() == 2 and ".layer." in name
+        trained, roles = objective.trained_parameters(), objective.parameter_roles()
+        for name, parameter in trained.items():
+            is_muon = config.optimizer == "muon" and parameter.dim() == 2 and roles[name] is Role.LAYER
             kind = ("muon", parameter.shape) if is_muon else ("adamw", None)
-            members[kind, peak_rate(name), config.weight_decay * (parameter.dim() > 1)][name] = parameter
+            members[kind, peak_rate(roles[name]), config.weight_decay * (parameter.dim() > 1)][name] = parameter
         groups = [
             {
                 "params": list(parameters.values()),
@@ -55,9 +59,9 @@ class Optimizer(torch.optim.Optimizer):
             for ((rule, _), rate, decay), parameters in members.items()
         ]
         super().__init__(groups, {"betas": config.betas})
-        self.parameters, self.is_partitioned = list(model.parameters()), False
+        self.parameters, self.is_partitioned = list(trained.values()), False
         self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
-        self._rate_factor = torch.ones((), device=next(model.parameters()).device)  # where a CUDA graph can read it
+        self._rate_factor = torch.ones((), device=objective.model.device)  # where a CUDA graph can read it
 
     def set_rate_factor(self, factor: float) -> None:
         self._rate_factor.fill_(factor)

@@ -9,15 +9,15 @@ from typing import Any
 
 import yaml
 
-from set_lm.support.errors import UserError, first_difference
-from set_lm.support.files import PARTIAL, atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
-from set_lm.support.models import FINAL
+from set_lm.checkpoints.final_model import install_model
+from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.saving import write_model
+from set_lm.errors import UserError, first_difference
+from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
+from set_lm.storage.files import PARTIAL, atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
 
-from .checkpoints import write_model
 from .config import EXECUTION_SETTINGS
-from .final_model import install_model
 from .runtime import Runtime
-from .settings import VALUES_BEFORE_ADDED, current_defaults, dotted
 
 FORMAT_VERSION = 1
 IDENTITY, CONFIG, METRICS = "run.json", "config.yaml", "metrics.json"

@@ -13,15 +13,15 @@ from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, Par
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor, nn
 
+from set_lm.data.batches import Batch, Examples, LazyExamples, evaluate_batches, evaluation_tokens
+from set_lm.errors import UserError
+from set_lm.hardware.allocator import keep_freed_memory
+from set_lm.hardware.devices import choose_precision, launched_with_deepspeed, require_working_gpu, should_use_gpu
+from set_lm.hardware.threads import share_the_cores
 from set_lm.model import switches
-from set_lm.support.errors import UserError
-from set_lm.support.progress import say
+from set_lm.progress import say
 
-from .batches import Batch, Examples, Plan, evaluate_passes, evaluation_tokens
 from .config import TrainConfig
-from .devices import choose_precision, launched_with_deepspeed, require_working_gpu, should_use_gpu
-from .memory import keep_freed_memory
-from .threads import share_the_cores
 from .token_budget import TokenBudget
 from .zero_settings import DERIVED_ACCUMULATION, adapt_zero_settings
 
@@ -135,18 +135,18 @@ class Runtime:
     def autocast(self) -> AbstractContextManager[None]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
 
-    def passes(self, plan: Plan, budget: int) -> Iterator[Examples]:
+    def micro_batches(self, plan: LazyExamples, budget: int) -> Iterator[Examples]:
         """This process's forward passes. One that got no example still has to run, so it gets an unlabelled one."""
-        for numbers in plan.share(self.rank, self.processes, budget):
+        for numbers in plan.micro_batches(self.rank, self.processes, budget):
             yield plan.build(numbers) if len(numbers) else plan.build(np.zeros(1, np.int64)).unlabelled()
 
-    def evaluate(self, model: nn.Module, plan: Plan, compute: Callable[[Examples, Batch], T]) -> list[T]:
+    def evaluate(self, model: nn.Module, plan: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
         most = evaluation_tokens(self.device)
         budget = TokenBudget(min(self.config.tokens_per_device or most, most), is_quiet=True)
 
         def run(tokens: int) -> list[T]:
-            return evaluate_passes(model, plan, plan.share(self.rank, self.processes, tokens), compute)
+            return evaluate_batches(model, plan, plan.micro_batches(self.rank, self.processes, tokens), compute)
 
         with nullcontext() if self.fast_paths is None else switches.only(self.fast_paths):
             return self.gather(budget.run(run, plan.lengths))

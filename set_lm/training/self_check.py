@@ -11,17 +11,17 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import count
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from set_lm.data.batches import LazyExamples, to_batch
+from set_lm.errors import UserError, first_line
 from set_lm.model import switches
-from set_lm.support.errors import UserError, first_line
 
-from .batches import Plan, to_batch
 from .engines import WeightUpdate
-from .gradients import Gradients, Losses
+from .gradients import Gradients
+from .objective import Losses, Objective, stacked_losses
 from .optimizer import Optimizer
 from .runtime import Runtime
 from .token_budget import TokenBudget, estimated_tokens, lowered
@@ -55,13 +55,19 @@ def disagreement(ours: Results, plain: Results, exact: Results) -> str | None:
 
 class SelfCheck:
     def __init__(
-        self, model: Any, losses: Losses, compiled_losses: Losses, plan: Plan, runtime: Runtime, paths: Collection[str]
+        self,
+        objective: Objective,
+        compiled_losses: Losses,
+        plan: LazyExamples,
+        runtime: Runtime,
+        paths: Collection[str],
     ) -> None:
         """The check takes this process's first micro-batch of `plan`, at the size that it has with all of `paths`."""
-        self._losses, self._compiled_losses, self._runtime = losses, compiled_losses, runtime
-        self._model, self._whole_plan = copy.deepcopy(model), plan
-        numbers = plan.share(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
-        self._plan = plan.subset(numbers if len(numbers) else plan.share(0, 1, 1 << 62)[0][:1])
+        self._compiled_losses, self._runtime = compiled_losses, runtime
+        self._objective, self._whole_plan = copy.deepcopy(objective), plan
+        model = self._model = self._objective.model
+        numbers = plan.micro_batches(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
+        self._plan = plan.subset(numbers if len(numbers) else plan.micro_batches(0, 1, 1 << 62)[0][:1])
         self._budgets: dict[tuple[str, ...], int] = {}  # for each set of paths, if memory ran out with it
         self._seeds = count()
 
@@ -72,7 +78,7 @@ class SelfCheck:
         self._exact = [self._results((), drops, torch.float32) for drops in self._modes]
         self._budgets.clear()
         if runtime.uses_zero:  # DeepSpeed casts the weights, and does not use autocast
-            self._model.to(runtime.dtype)
+            self._objective.to(runtime.dtype)
         self._plain = [self._results((), drops, runtime.dtype) for drops in self._modes]
 
     def fault(self, paths: list[str]) -> str | None:
@@ -109,10 +115,10 @@ class SelfCheck:
             yield disagreement(self._weight_changes(replays=True), expected, expected)
 
     def _results(self, paths: Collection[str], drops: bool, dtype: torch.dtype) -> Results:
-        runtime, model = self._runtime, self._model.train(drops or len(self._modes) == 1)
+        runtime, objective = self._runtime, self._objective.train(drops or len(self._modes) == 1)
         autocast = nullcontext if dtype == torch.float32 or runtime.uses_zero else runtime.autocast
-        losses = self._compiled_losses if COMPILE in paths else self._losses
-        gradients = Gradients(model, losses, autocast, replays=CUDA_GRAPHS in paths, is_flat=False)
+        losses = self._compiled_losses if COMPILE in paths else stacked_losses
+        gradients = Gradients(objective, losses, autocast, replays=CUDA_GRAPHS in paths, is_flat=False)
         budget = TokenBudget(estimate := self._estimated_tokens(paths, dtype), is_quiet=True)
         scale = _FP16_LOSS_SCALE if dtype == torch.float16 else 1.0
         try:
@@ -121,12 +127,12 @@ class SelfCheck:
                 budget.run(work, self._plan.lengths, gradients.discard)
             results = {
                 f"the gradient of {name}": parameter.grad.float() / scale
-                for name, parameter in model.named_parameters()
+                for name, parameter in objective.trained_parameters().items()
                 if parameter.numel() >= _FEWEST_ELEMENTS
             }
             loss_sums = gradients.loss_sums
         finally:
-            model.zero_grad()
+            objective.zero_grad()
             del gradients
             if CUDA_GRAPHS in paths:
                 gc.collect()  # they lie in a reference cycle, and their memory is needed
@@ -138,8 +144,10 @@ class SelfCheck:
 
     def _accumulate(self, gradients: Gradients, scale: float, replays: bool, tokens: int) -> None:
         device, limit = self._runtime.device, self._model.config.max_position_embeddings
-        micro_batches = [self._plan.build(numbers) for numbers in self._plan.share(0, 1, tokens) if len(numbers)]
-        counts = torch.tensor([examples.label_counts() for examples in micro_batches]).sum(0)
+        micro_batches = [
+            self._plan.build(numbers) for numbers in self._plan.micro_batches(0, 1, tokens) if len(numbers)
+        ]
+        counts = torch.tensor(self._objective.total_counts(micro_batches))
         weights = (scale / counts.clamp(min=1)).to(device)
         for examples in micro_batches:
             batch = to_batch(examples, device, limit)
@@ -152,18 +160,16 @@ class SelfCheck:
 
     def _weight_changes(self, replays: bool) -> Results:
         """Of two optimizer steps, of which the second is replayed if asked, with another rate and gradient."""
-        model, config = copy.deepcopy(self._model), self._runtime.config
-        optimizer = Optimizer(model, config, lambda _: 1e-3, self._runtime.dtype)
+        objective, start = copy.deepcopy(self._objective), self._objective.trained_parameters()
+        parameters = objective.trained_parameters()
+        optimizer = Optimizer(objective, self._runtime.config, lambda _: 1e-3, self._runtime.dtype)
         update = WeightUpdate(optimizer, self._runtime, replays)
-        for parameter in model.parameters():
+        for parameter in parameters.values():
             parameter.grad = torch.zeros_like(parameter)
         for rate_factor in (0.5, 1.0):
             scale = update.scaled(torch.ones((), device=self._runtime.device))
-            for name, parameter in model.named_parameters():
+            for name, parameter in parameters.items():
                 parameter.grad.copy_(self._exact[0].get(f"the gradient of {name}", 0.0) * scale * rate_factor)
             optimizer.set_rate_factor(rate_factor)
             update()
-        return {
-            f"the update of {name}": (after - before).detach()
-            for (name, after), before in zip(model.named_parameters(), self._model.parameters(), strict=True)
-        }
+        return {f"the update of {name}": (after - start[name]).detach() for name, after in parameters.items()}

@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from set_lm.data.batches import LazyExamples, padded_length
+from set_lm.errors import UserError
 from set_lm.model.switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
-from set_lm.support.errors import UserError
-from set_lm.support.progress import say
-
-from .batches import Plan, padded_length
+from set_lm.progress import say
 
 T = TypeVar("T")
 CPU_TOKENS = 8192
@@ -20,7 +19,7 @@ _SHARE_OF_MEMORY = 0.4
 _BYTES_PER_PARAMETER = 24  # the weight, its gradient, two moments, and the temporaries of a step
 
 
-def bytes_per_token(model: Any, plan: Plan, kernels: Collection[str], dtype: torch.dtype) -> float:
+def bytes_per_token(model: Any, plan: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> float:
     """What a forward and backward pass holds at its peak, for examples like those of `plan`."""
     shape, sample = model.config, plan.build(np.arange(min(len(plan.lengths), 256)))
     layer = 16 + 16 * dtype.itemsize  # for each unit of the model's width
@@ -33,7 +32,7 @@ def bytes_per_token(model: Any, plan: Plan, kernels: Collection[str], dtype: tor
     return layer * shape.hidden_size * shape.num_hidden_layers + logits * (2 if TRITON_LOSS in kernels else 16)
 
 
-def estimated_tokens(model: Any, plan: Plan, kernels: Collection[str], dtype: torch.dtype) -> int:
+def estimated_tokens(model: Any, plan: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> int:
     if model.device.type != "cuda":
         return CPU_TOKENS
     memory = torch.cuda.get_device_properties(model.device).total_memory

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 
 DERIVED_ACCUMULATION = "accumulation is derived from --train.batch_size and --train.tokens_per_device"
 # Each of these changes how ZeRO lays out or updates the weights, which our optimizer and checkpoints rely on.

@@ -8,21 +8,24 @@ import time
 import numba
 import pytest
 
+from set_lm import progress
 from set_lm.cli.commands import COMMANDS
 from set_lm.cli.parsing import parse
-from set_lm.support import progress
-from set_lm.support.presets import presets
+from set_lm.settings.presets import presets
 from tests.helpers import ROOT, SET_LM, run
 
 PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
 TUNE = ["--model", "m", "--data", "d", "--out", "o"]
 LAYERS = [
     {"cli"},
-    {"export"},
-    {"prediction"},
+    {"export", "prediction", "evaluation"},
     {"pretraining", "finetuning"},
-    {"training", "corpus"},
-    {"support"},
+    {"training", "corpus", "tasks"},
+    {"data"},
+    {"checkpoints"},
+    {"kernels"},
+    {"hardware", "settings", "storage", "hub"},
+    {"errors", "progress"},
     {"text", "model"},
 ]
 
@@ -183,9 +186,9 @@ def test_compiling_is_explained_once(capsys):
     def loop():
         return 1
 
-    loop.__module__ = "set_lm.support.progress"
+    loop.__module__ = "set_lm.progress"
     compiled = numba.njit(loop)
     for notices in (1, 0):
         with progress.compiling_explained(shown=True):
             compiled()
-        assert capsys.readouterr().err.count("Compiling set_lm.support.progress") == notices
+        assert capsys.readouterr().err.count("Compiling set_lm.progress") == notices

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from set_lm.corpus import documents
 from set_lm.corpus.documents import capped, read_file
 from set_lm.corpus.layout import detect_layout, paragraphs
-from set_lm.support import textfile
-from set_lm.support.errors import UserError
+from set_lm.data import textfile
+from set_lm.errors import UserError
 from tests import made_up
 from tests.fake_hub import parquet
 from tests.helpers import write_csv

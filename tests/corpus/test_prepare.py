@@ -15,7 +15,7 @@ from set_lm.corpus import documents, merge, parts, sources
 from set_lm.corpus.deduplication import SeenSentences
 from set_lm.corpus.inspection import mean_sentence_words
 from set_lm.corpus.shards import Corpus
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 from set_lm.text.tags import TAG_TOKENS, WORD_START
 from tests import made_up, reference
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet

@@ -5,7 +5,7 @@ import pytest
 
 from set_lm.corpus.config import PrepareConfig
 from set_lm.corpus.sources import open_source, require_options_apply
-from set_lm.support.errors import UserError
+from set_lm.errors import UserError
 from tests import made_up
 from tests.helpers import write_csv
 

@@ -11,10 +11,10 @@ import transformers
 from huggingface_hub import ModelCard
 
 import set_lm
+from set_lm.errors import UserError
 from set_lm.export.export import _write_weights
 from set_lm.export.fold import fold, folded_output
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.errors import UserError
 from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID
 from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, contents, main, read_json, run, write_csv

@@ -7,9 +7,9 @@ import nltk
 import pytest
 from sklearn.metrics import classification_report
 
+from set_lm.errors import UserError
 from set_lm.finetuning.classify import read_labelled
 from set_lm.finetuning.config import ClassifyConfig
-from set_lm.support.errors import UserError
 from tests import made_up
 from tests.helpers import json_lines, read_json, write_csv
 

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sklearn
 
-from set_lm.finetuning.glue_data import read_glue
+from set_lm.data.glue_data import read_glue
+from set_lm.errors import UserError
 from set_lm.finetuning.glue_metric import Glue
-from set_lm.finetuning.metrics import score
-from set_lm.support.errors import UserError
+from set_lm.tasks.metrics import score
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
 from tests.helpers import ROOT, contents, json_lines, launcher, read_json, run, write_csv

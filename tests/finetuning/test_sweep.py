@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from set_lm.support.presets import presets
+from set_lm.settings.presets import presets
 from tests import made_up
 from tests.helpers import contents, read_json, weights, write_csv
 

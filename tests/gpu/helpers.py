@@ -5,7 +5,7 @@ import pytest
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
-from set_lm.pretraining.pretrain import make_task
+from set_lm.pretraining.pretrain import make_training
 from set_lm.training.runtime import Runtime
 from tests.helpers import forget_accelerator, main
 
@@ -23,7 +23,7 @@ def pretraining(corpus, *options):
     forget_accelerator()
     config = parse(list(map(str, ["pretrain", "--data", corpus, "--out", "unused", *options])))[1]
     runtime, shards = Runtime(config.train), Corpus.open(corpus, verify=False)
-    return make_task(config, shards, shards.load_tokenizer(), runtime), runtime
+    return make_training(config, shards, shards.load_tokenizer(), runtime), runtime
 
 
 @contextmanager

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from set_lm.data.batches import to_batch
 from set_lm.model import switches
-from set_lm.support.presets import presets
-from set_lm.training.batches import to_batch
+from set_lm.settings.presets import presets
 from set_lm.training.fast_paths import compiled, suitable_paths
+from set_lm.training.objective import stacked_losses
 from tests import made_up
 from tests.gpu.helpers import RANDOM_START, messages, pretrain, pretraining
 from tests.helpers import main, read_json, write_csv
@@ -34,12 +35,12 @@ def generate_for_many_batches(task, runtime, without=(), as_zero=False):
     paths = [path for path in suitable_paths(model, task.batch(0).lengths, runtime, True) if path not in without]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "compile", generate_code)
-        generate = compiled(task.losses, task.batch(0).lengths.sum() * model.config.hidden_size)
+        generate = compiled(stacked_losses, task.batch(0).lengths.sum() * model.config.hidden_size)
     for step, share in enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]):
         plan = task.batch(step)
         batch = to_batch(plan.build(np.arange(len(plan.lengths) // share)), runtime.device, 512, step)
         with switches.only(paths), torch.autocast("cuda", runtime.dtype, enabled=not as_zero):
-            generate(model, batch)
+            generate(task.objective, batch)
         assert len(sources) == 2, f"It compiled again for {len(batch.tokens.ids)} tokens, at step {step}."
     assert all("@triton.jit" in source for source in sources)
     return sources[0]

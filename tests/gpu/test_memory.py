@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from set_lm.data.batches import to_batch
 from set_lm.model import switches
-from set_lm.training.batches import to_batch
+from set_lm.training.objective import stacked_losses
 from set_lm.training.step import Stepper
 from set_lm.training.token_budget import bytes_per_token
 from tests.gpu.helpers import EAGER, RANDOM_START, SMALL, messages, pretrain, pretraining
@@ -41,7 +42,7 @@ def test_the_estimate_covers_a_pass_without_wasting_the_card(full_size_corpus, p
     CARD.peak_memory = before = CARD.used_memory
     with switches.only(kernels):
         with runtime.autocast():
-            loss = task.losses(model, batch)[0].sum()
+            loss = stacked_losses(task.objective, batch)[0].sum()
         loss.backward()
     needed = (CARD.peak_memory - before - 4 * model.num_parameters()) / len(batch.tokens.ids)
     assert 0.6 < (share := needed / bytes_per_token(model, plan, kernels, runtime.dtype)) < 1.1, share
@@ -90,7 +91,7 @@ def test_backward_never_adds_many_gradients_into_one_row(corpus):
 
     task, runtime = pretraining(corpus, *SMALL, *FULL_SOFTMAX, "--train.precision", "fp32", "--train.batch_size", 60)
     batch = to_batch(task.batch(0).build(np.arange(60)), runtime.device, 512)
-    loss = task.losses(task.model.to(runtime.device), batch)[0].sum()
+    loss = stacked_losses(task.objective.to(runtime.device), batch)[0].sum()
     with pytest.MonkeyPatch.context() as patch:
         for operator in (aten.index_put.default, aten._index_put_impl_.default):
             patch.setitem(STAND_INS, operator, watched(operator, lambda arguments: arguments[1][0]))

@@ -18,7 +18,7 @@ KERNELS = ["FlashAttention", "Triton attention", "Triton vocabulary loss"]
 def chosen(corpus, *options):
     task, runtime = pretraining(corpus, *SMALL, *options)
     with messages():
-        return choose_fast_paths(task.model.to(runtime.device).train(), task.losses, task.batch(0), runtime, False)
+        return choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, False)
 
 
 @contextmanager
@@ -116,7 +116,10 @@ def test_the_check_changes_neither_the_weights_nor_the_random_numbers(corpus):
     task, runtime = pretraining(corpus, *SMALL, "--model.dropout", 0.1)
     model = task.model.to(runtime.device).train()
     before, random_state = {name: value.cpu() for name, value in model.state_dict().items()}, torch.get_rng_state()
-    assert choose_fast_paths(model, task.losses, task.batch(0), runtime, False).used == [*KERNELS, "CUDA graphs"]
+    assert choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, False).used == [
+        *KERNELS,
+        "CUDA graphs",
+    ]
     assert torch.equal(torch.get_rng_state(), random_state) and model.training
     assert all(torch.equal(value.cpu(), before[name]) for name, value in model.state_dict().items())
     assert all(parameter.grad is None for parameter in model.parameters())
@@ -135,9 +138,9 @@ def test_attention_is_chosen_by_length(corpus):
         np.array([20] * 20 + [400] * 5)
     )
     task, runtime = pretraining(corpus, *SMALL, "--train.batch_size", 512)
-    plan, model = task.batch(0), task.model.to(runtime.device).train()
+    plan = task.batch(0)
     longest = plan.subset(np.argsort(-plan.lengths)[:4])
-    paths = choose_fast_paths(model, task.losses, longest, runtime, False)
+    paths = choose_fast_paths(task.objective.to(runtime.device).train(), longest, runtime, False)
     assert paths.used == ["FlashAttention", "Triton vocabulary loss", "CUDA graphs"] and not paths.turned_off
 
 

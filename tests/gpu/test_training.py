@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from set_lm.data.batches import to_batch
 from set_lm.model import switches
 from set_lm.model.gpu_kernels import why_no_triton
-from set_lm.training.batches import to_batch
 from set_lm.training.fast_paths import choose_fast_paths
 from set_lm.training.log import read_log
+from set_lm.training.objective import stacked_losses
 from set_lm.training.step import Stepper
 from tests import made_up
 from tests.gpu.helpers import EAGER, SMALL, messages, on_either_gpu, pretrain, pretraining
@@ -95,11 +96,11 @@ def test_the_losses_work_as_zero_runs_them(gpu, corpus, preset, precision):
     """DeepSpeed casts the weights to 16 bits, and uses neither autocast nor CUDA graphs."""
     task, runtime = pretraining(corpus, "--config", preset, *SMALL, *EAGER, "--train.precision", precision)
     runtime.uses_zero, model = True, task.model.to(runtime.device).train()
-    paths = choose_fast_paths(model, task.losses, task.batch(0), runtime, compiles=False)
+    paths = choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, compiles=False)
     assert set(paths.turned_off.values()) <= {why_no_triton()}, paths.turned_off
     batch, model = to_batch(task.batch(0).build(np.arange(16)), runtime.device, 512), model.to(runtime.dtype)
     with switches.only(paths.used), no_wait_allowed(gpu):
-        task.losses(model, batch)[0].mean().backward()
+        stacked_losses(task.objective, batch)[0].mean().backward()
     assert all(parameter.grad.dtype == runtime.dtype for parameter in model.parameters())
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers
 
+from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.errors import UserError
 from tests.helpers import json_lines
 
 LABELS = ["=rare", "urgent", "né"]

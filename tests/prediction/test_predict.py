@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from set_lm import SetForMaskedLM, SetTokenizer
+from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.errors import UserError
 from tests import made_up
 from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
 

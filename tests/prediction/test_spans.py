@@ -6,12 +6,12 @@ import nltk
 import pytest
 
 from set_lm import SetConfig, SetForTokenClassification, SetTokenizer
-from set_lm.finetuning.bio.raw_text import with_taggers_words
-from set_lm.finetuning.bio.spans import Sentence, parse_brackets
-from set_lm.finetuning.bio.windows import encode_sentences
+from set_lm.data.bio.raw_text import with_taggers_words
+from set_lm.data.bio.spans import Sentence, parse_brackets
+from set_lm.data.bio.windows import encode_sentences
+from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.errors import UserError
 from set_lm.text.chars import join
 from set_lm.text.tags import TAG_IDS
 from tests.helpers import read_json

@@ -12,12 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 from set_lm import SetForPreTraining, SetModel, SetTokenizer
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
+from set_lm.data.batches import to_batch
 from set_lm.pretraining import objective
 from set_lm.pretraining.config import ModelConfig, ObjectiveConfig
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.warm_start import project, starting_model
-from set_lm.training.batches import to_batch
+from set_lm.training.objective import stacked_losses
 from tests import made_up
 from tests.helpers import TINY_PRETRAINING, contents, json_lines, read_json, run
 
@@ -58,7 +59,9 @@ def test_the_fast_losses_and_scores_are_those_of_padded_examples(pretrained, cor
         "nsp_accuracy": (output.seq_relationship_logits.argmax(1) == is_next).float().mean().item(),
     }
     assert read_json(pretrained / "metrics.json")["validation"] == pytest.approx(expected, abs=1e-5)
-    optimized, logged = objective.losses(model, to_batch(examples, model.device, 512), smoothing=0.1)
+    optimized, logged = stacked_losses(
+        objective.PretrainingObjective(model, smoothing=0.1), to_batch(examples, model.device, 512)
+    )
     assert logged.tolist() == pytest.approx([len(targets) * expected["mlm_loss"], 64 * expected["nsp_loss"]], rel=1e-5)
     assert optimized[0].item() == pytest.approx(
         cross_entropy(logits, targets, label_smoothing=0.1, reduction="sum").item(), rel=1e-5

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
+from set_lm.data.batches import Examples, to_batch
 from set_lm.pretraining.sampled_softmax import STRIDE, SampledSoftmax, estimated_plain_loss
-from set_lm.training.batches import Examples, to_batch
 
 VOCABULARY, CPU = 330, torch.device("cpu")
 

@@ -10,9 +10,9 @@ import yaml
 from set_lm.cli.commands import COMMANDS
 from set_lm.cli.requested import first_release_defaults
 from set_lm.finetuning.config import ClassifyConfig, FinetuneSchedule
-from set_lm.support import presets
+from set_lm.settings import presets
+from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults
 from set_lm.training.config import EXECUTION_SETTINGS
-from set_lm.training.settings import VALUES_BEFORE_ADDED, current_defaults
 from tests.helpers import contents, read_json
 
 

@@ -9,7 +9,7 @@ import transformers
 from set_lm import SetTokenizer
 from set_lm.corpus.shards import Corpus
 from set_lm.prediction.predictor import Predictor
-from set_lm.training.settings import dotted
+from set_lm.settings.defaults import dotted
 from tests.helpers import contents, read_json
 from tests.released.write_fixtures import EXPORTS, FINISHED, STOP_STEP, STOPPED
 

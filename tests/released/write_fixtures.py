@@ -21,8 +21,8 @@ import torch
 import transformers
 
 import set_lm
+from set_lm.checkpoints.saving import save_tokenizer
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.models import save_tokenizer
 from tests import made_up
 from tests.helpers import main, read_json, write_csv
 

@@ -8,11 +8,12 @@ import torch
 import transformers
 
 from set_lm import SetTokenizer
-from set_lm.finetuning.bio.spans import Sentence
-from set_lm.finetuning.bio.windows import encode_sentences
+from set_lm.checkpoints.saving import save_tokenizer
+from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
+from set_lm.data.bio.spans import Sentence
+from set_lm.data.bio.windows import encode_sentences
+from set_lm.errors import UserError
 from set_lm.prediction.predictor import Predictor
-from set_lm.support.errors import UserError
-from set_lm.support.models import load_set_tokenizer, load_tokenizer, save_tokenizer
 from set_lm.text.tags import NONE_TAG_ID, TAG_IDS
 from tests import made_up
 from tests.helpers import read_json, write_csv

@@ -6,8 +6,8 @@ import pytest
 import transformers
 
 from set_lm import SetTokenizer
-from set_lm.support.errors import UserError
-from set_lm.support.models import model_folder
+from set_lm.checkpoints.finding import model_folder
+from set_lm.errors import UserError
 from set_lm.text.tags import DEPENDENCY_IDS, NONE_TAG_ID, TAG_IDS, TAG_TOKENS
 from tests import made_up, reference
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from set_lm.finetuning.encoding import encode_texts
-from set_lm.support.models import load_tokenizer
+from set_lm.checkpoints.tokenizers import load_tokenizer
+from set_lm.data.encoding import encode_texts
 from set_lm.text.truncation import with_linear_truncation
 from tests.text.own_tokenizers import save_checkpoint
 

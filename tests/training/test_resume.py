@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from set_lm import SetForPreTraining
-from set_lm.pretraining import objective
+from set_lm.pretraining.objective import PretrainingObjective
 from set_lm.training.log import read_log
+from set_lm.training.objective import Loss
 from tests.helpers import SET_LM, TINY_PRETRAINING, contents, finish, main, started, wait_until, weights
 
 RECIPE = [
@@ -97,7 +98,7 @@ def test_a_damaged_checkpoint_falls_back_and_says_so(command, calm, tmp_path, fi
         path.read_bytes().replace(b"119", b"118") if file == "state.json" else path.read_bytes()[:-4] + b"oops"
     )
     said = []
-    monkeypatch.setattr("set_lm.training.checkpoints.say", said.append)
+    monkeypatch.setattr("set_lm.training.checkpointing.say", said.append)
     cli(*command)
     assert "step-000000119 is damaged; falling back to step-000000112" in said[0]
     assert_same_run(run, calm)
@@ -112,14 +113,14 @@ def test_a_run_is_not_silently_restarted_when_every_checkpoint_is_damaged(cli, c
 
 
 def test_a_loss_that_is_not_finite_never_replaces_a_checkpoint(cli, command, calm, tmp_path, monkeypatch):
-    calls, losses = iter(range(1000)), objective.losses
+    calls, forward = iter(range(1000)), PretrainingObjective.forward
 
-    def diverge(*arguments, **options):
+    def diverge(objective, batch):
         factor = torch.nan if next(calls) >= 25 else 1
-        return tuple(factor * part for part in losses(*arguments, **options))
+        return {name: Loss(*(factor * part for part in loss)) for name, loss in forward(objective, batch).items()}
 
     with monkeypatch.context() as patch:
-        patch.setattr(objective, "losses", diverge)
+        patch.setattr(PretrainingObjective, "forward", diverge)
         assert "not finite at step 28" in cli(*command, fails=True)
     assert sorted(path.name[-2:] for path in (tmp_path / "run").glob("checkpoints/*")) == ["07", "14", "21"]
     cli(*command)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from set_lm import SetConfig, SetModel
-from set_lm.training.batches import Examples, Plan, to_batch
+from set_lm.data.batches import Examples, LazyExamples, to_batch
+from set_lm.finetuning.objective import TaskObjective
 from set_lm.training.config import TrainConfig
 from set_lm.training.optimizer import Optimizer
 
@@ -22,7 +23,9 @@ def test_the_optimizer_equals_torchs(rule):
     matrices = [p for name, p in theirs.named_parameters() if rule == "muon" and ".layer." in name and p.dim() == 2]
     others = [p for p in theirs.parameters() if not any(p is matrix for matrix in matrices)]
     optimizers = [
-        Optimizer(ours, TrainConfig(optimizer=rule, weight_decay=0.1), lambda _: 0.01, torch.float32),
+        Optimizer(
+            TaskObjective(ours, None), TrainConfig(optimizer=rule, weight_decay=0.1), lambda _: 0.01, torch.float32
+        ),
         torch.optim.AdamW([{"params": [p], "weight_decay": 0.1 * (p.dim() > 1)} for p in others], lr=0.01),
         *([torch.optim.Muon(matrices, lr=0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")] if matrices else []),
     ]
@@ -47,8 +50,8 @@ def test_the_schedule_scales_with_the_steps(steps):
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=40), st.integers(1, 5), st.integers(1, 300))
 def test_every_example_goes_to_exactly_one_of_equally_many_passes(lengths, processes, budget):
-    plan = Plan(np.array(lengths), None)
-    shares = [plan.share(rank, processes, budget) for rank in range(processes)]
+    plan = LazyExamples(np.array(lengths), None)
+    shares = [plan.micro_batches(rank, processes, budget) for rank in range(processes)]
     passes = [numbers for share in shares for numbers in share]
     assert len(set(map(len, shares))) == 1
     assert np.concatenate(passes).tolist() == list(range(len(lengths)))
@@ -63,9 +66,9 @@ def test_filler_is_unlabelled_and_stays_apart(lengths):
         np.array(lengths), np.ones(len(lengths), int), np.arange(total), np.zeros(total, int), token_labels=token_labels
     )
     batch = to_batch(examples, torch.device("cpu"), max_length=40)
-    sizes = batch.tokens.bounds.diff()
+    sizes = batch.tokens.cu_seqlens.diff()
     assert sizes[: len(lengths)].tolist() == lengths
     assert sizes.sum() == len(batch.tokens.ids) <= total + max(16, total / 32)
-    assert batch.tokens.positions.max() < sizes.max() <= batch.tokens.longest <= 40
+    assert batch.tokens.positions.max() < sizes.max() <= batch.tokens.max_seqlen <= 40
     assert batch.rows[batch.row_labels != -100].tolist() == list(range(0, total, 3))
     assert (batch.labels != -100).sum() == len(lengths)

@@ -64,8 +64,7 @@ def generate_code(function, **options):
 
     A graph break is an error: on a GPU it would cost a wait, and keep the step out of a CUDA graph.
     """
-    with _disable_current_modes():
-        compiled = _real_compile(_without_values(function), **options, fullgraph=True, backend=_backend)
+    compiled = _real_compile(function, **options, fullgraph=True, backend=_backend)
 
     def generate(*arguments):
         try:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from set_lm.support.files import checksum
+from set_lm.storage.files import checksum
 
 
 def _built_device_guard():

@@ -1,0 +1,66 @@
+"""From what a user calls a model (a run, a folder or a Hub name) to a local folder."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from set_lm.errors import UserError
+from set_lm.hub import with_retries
+from set_lm.progress import say
+
+FINAL = "final"
+_VOCABULARIES = ("tokenizer.json", "vocab.txt")
+_SMALL_FILES = ["config.json", *_VOCABULARIES, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
+_WEIGHTS = ("model*.safetensors*", "pytorch_model.bin")  # in order of preference
+
+
+def _holds(folder: Path, patterns: tuple[str, ...]) -> bool:
+    return any(next(folder.glob(pattern), None) for pattern in patterns)
+
+
+def model_folder(name: str, with_weights: bool = True) -> Path:
+    """A model already in the Hub's cache is used without the network, as compute nodes need."""
+    needed = _WEIGHTS if with_weights else _VOCABULARIES
+    path = Path(name).expanduser()
+    if path.is_file():
+        raise UserError(f"{name} is a file. Name the model's folder.")
+    if path.exists():
+        folder = next((sub for sub in (path / FINAL, path / "tokenizer") if sub.is_dir()), path)
+    elif name.startswith((".", "/", "~")) or name.count("/") > 1 or ("/" in name and path.parent.is_dir()):
+        raise UserError(f"There is no folder {name}.")
+    else:
+        folder = _from_hub(name, needed)
+    if not _holds(folder, needed):
+        missing = "model weights" if with_weights else "vocabulary in a tokenizer.json or a vocab.txt"
+        hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
+        if inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
+            hint = f" Name one of the runs in it: {', '.join(inner)}."
+        elif steps := sorted([*path.glob("step-*[0-9]"), *path.glob("*/step-*[0-9]")]):
+            hint += f" Its newest checkpoint also works as a model: {steps[-1]}."
+        raise UserError(f"{name} holds no {missing}.{hint}")
+    return folder
+
+
+def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    def snapshot(is_cached: bool) -> Path:
+        for pattern in needed:
+            files = [*_SMALL_FILES, "tagger.json", pattern]
+            folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=is_cached))
+            if _holds(folder, needed):
+                break
+        return folder
+
+    def fetch() -> Path:
+        with suppress(FileNotFoundError):  # not in the cache, or an interrupted download has left only a part
+            folder = snapshot(is_cached=True)
+            if all(_holds(folder, files) for files in (needed, _VOCABULARIES, ("config.json",))):
+                return folder
+        say(f"Fetching {name} from the Hugging Face Hub")
+        return snapshot(is_cached=False)
+
+    advice = (
+        f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
+        "HF_HOME, or pass the model's folder."
+    )
+    return with_retries(fetch, f"{name} is no folder, and the Hugging Face Hub did not give it", advice)

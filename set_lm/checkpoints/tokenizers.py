@@ -1,0 +1,72 @@
+"""Loading a model's tokenizer."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from set_lm.errors import UserError, damage_reported
+
+from .finding import model_folder
+
+if TYPE_CHECKING:
+    from set_lm.text.tokenizer import SetTokenizer
+
+
+def load_set_tokenizer(
+    name: str, need_tag_rows: bool = True, check_tagger: bool = True, **options: Any
+) -> "SetTokenizer":
+    """The tokenizer of a SET model or corpus, or a new one around a BERT checkpoint's own.
+
+    A corpus, and a model that keeps its tags in the vocabulary as SET does, `need_tag_rows` and BERT's rules.
+    """
+    from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
+
+    folder = model_folder(name, with_weights=False)
+    with damage_reported(f"Cannot load the tokenizer of {name}"):
+        if (folder / TAGGER_FILE).exists():
+            (folder / "tokenizer_config.json").stat()  # without it, casing and tagger would silently be the defaults
+            tokenizer = SetTokenizer.from_pretrained(folder, **options)
+            if check_tagger:
+                _ = tokenizer.annotator  # a damaged file is reported now
+        else:
+            tokenizer = SetTokenizer.from_bert(folder, need_tag_rows=False, **options)
+        if tokenizer.spacy_model:
+            _ = tokenizer.spacy  # a missing model is reported now
+    if need_tag_rows and not tokenizer.has_berts_rules:
+        raise UserError(
+            f"The tokenizer of {name} does not split and join texts by BERT's WordPiece rules, which a corpus and "
+            "pretraining need. Choose another tokenizer. The model can still be fine-tuned."
+        )
+    if need_tag_rows and not (folder / TAGGER_FILE).exists():
+        with damage_reported(f"Cannot use the tokenizer of {name}"):
+            tokenizer.require_tag_rows()
+    return tokenizer
+
+
+def load_tokenizer(name: str, with_tags: bool) -> Any:
+    """The checkpoint's own tokenizer. A model without grammar needs neither NLTK nor its data."""
+    from transformers import BertTokenizer, TokenizersBackend
+
+    from set_lm.text.rules import read_settings, settings_for_own_rules
+    from set_lm.text.tokenizer import NOT_FOR_STOCK_TOKENIZERS, SET_SETTINGS
+
+    if with_tags:
+        return load_set_tokenizer(name, need_tag_rows=False)
+    folder = model_folder(name, with_weights=False)
+    with damage_reported(f"Cannot load the tokenizer of {name}"):
+        saved, own_rules = read_settings(folder / "tokenizer_config.json"), settings_for_own_rules(folder)
+        options = dict(own_rules or {})
+        if "truncation_side" in saved:
+            options["truncation_side"] = saved["truncation_side"].removesuffix(NOT_FOR_STOCK_TOKENIZERS)
+        if own_rules is not None and saved.get("marks_segments"):
+            options["model_input_names"] = BertTokenizer.model_input_names
+        tokenizer = (BertTokenizer if own_rules is None else TokenizersBackend).from_pretrained(folder, **options)
+    for setting in SET_SETTINGS:
+        tokenizer.init_kwargs.pop(setting, None)
+    return tokenizer
+
+
+def same_ids(first: Any, second: Any) -> bool:
+    """Whether two tokenizers turn every text into the same pieces and ids."""
+    one, other = (json.loads(tokenizer.backend_tokenizer.to_str()) for tokenizer in (first, second))
+    has_same_rules = all(one[part] == other[part] for part in ("normalizer", "pre_tokenizer", "model"))
+    return has_same_rules and first.get_added_vocab() == second.get_added_vocab()

@@ -1,0 +1,1 @@
+"""Reading files and labelled data sets, and turning texts into batches."""

@@ -1,0 +1,166 @@
+"""Examples as flat arrays, how a batch is shared out, and the tensors that a step takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from set_lm.model.tokens import IGNORED, Tokens
+
+T = TypeVar("T")
+# For tokens, labelled rows and sequences: on a CPU, and on a GPU, where a little filler costs nothing.
+_LEAST_STEPS = ((16, 16, 8), (512, 256, 64))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Sequences end to end. A label of `IGNORED` takes no part in the loss."""
+
+    lengths: np.ndarray  # (sequences,), like the next
+    labels: np.ndarray
+    ids: np.ndarray  # (tokens,), like the rest
+    segments: np.ndarray
+    grammar: np.ndarray | None = None
+    dependencies: np.ndarray | None = None
+    token_labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def picker(self) -> Callable[[np.ndarray], "Examples"]:
+        """A function that gives the examples with the numbers asked for."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        per_token = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+
+        def pick(numbers: np.ndarray) -> Examples:
+            lengths = self.lengths[numbers]
+            tokens = np.repeat(starts[numbers], lengths) + positions(lengths)
+            picked = {name: values[tokens] for name, values in per_token.items() if values is not None}
+            return Examples(lengths, self.labels[numbers], **picked)
+
+        return pick
+
+    def unlabelled(self) -> "Examples":
+        token_labels = None if self.token_labels is None else np.full_like(self.token_labels, IGNORED)
+        return replace(self, labels=np.full_like(self.labels, IGNORED), token_labels=token_labels)
+
+    def label_counts(self) -> tuple[int, int]:
+        """Of tokens and of sequences."""
+        tokens = 0 if self.token_labels is None else np.count_nonzero(self.token_labels != IGNORED)
+        return int(tokens), int(np.count_nonzero(self.labels != IGNORED))
+
+
+@dataclass(frozen=True)
+class LazyExamples:
+    """A set of examples whose lengths are known, and which are built only by the process that needs them."""
+
+    lengths: np.ndarray
+    build: Callable[[np.ndarray], Examples]
+
+    def micro_batches(self, rank: int, processes: int, token_budget: int) -> list[np.ndarray]:
+        """The example numbers of each forward pass of one process, of which some may be empty.
+
+        The budget decides only how a process's share is cut. With equal budgets, all get equally many passes.
+        """
+        ends = np.cumsum(self.lengths)
+        passes = -(-int(ends[-1]) // (processes * token_budget))
+        if processes * passes == 1:
+            return [np.arange(len(ends))]
+        tokens_before = np.arange(rank * passes, (rank + 1) * passes + 1) * ends[-1] // (processes * passes)
+        return [np.arange(start, end) for start, end in pairwise(np.searchsorted(ends, tokens_before, side="right"))]
+
+    def subset(self, numbers: np.ndarray) -> "LazyExamples":
+        return LazyExamples(self.lengths[numbers], lambda chosen: self.build(numbers[chosen]))
+
+
+class Batch(NamedTuple):
+    tokens: Tokens
+    labels: Tensor  # one for each sequence
+    rows: Tensor  # the tokens that have a label
+    row_labels: Tensor
+    # `rows`, then each sequence's first token. Joined on the device, they would stop the compiler (pytorch#183696).
+    rows_and_firsts: Tensor
+    step: Tensor  # (1,): the optimizer step's number
+
+
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Each token's place in its sequence."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def _rounded_up(count: int, least_step: int) -> int:
+    """To a step of at most 1/32 of the count: oneDNN and CUDA graphs both prepare anew for each shape they meet."""
+    step = max(least_step, 1 << max(count.bit_length() - 6, 0))
+    return max(-(-count // step), 1) * step
+
+
+def padded_length(lengths: np.ndarray, max_length: int) -> int:
+    """The longest of `lengths`, rounded up to a power of two where the model's `max_length` allows."""
+    longest = int(lengths.max())
+    return max(longest, min(1 << (longest - 1).bit_length(), max_length))
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host, without waiting for the work that a GPU has queued."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def to_batch(examples: Examples, device: torch.device, max_length: int, step: int = 0) -> Batch:
+    """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
+
+    def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
+        padded: np.ndarray = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
+        padded[: len(values)] = values
+        return to_device(torch.from_numpy(padded), device)
+
+    real, longest = len(examples.ids), padded_length(examples.lengths, max_length)
+    is_alone = len(examples) == 1  # one sentence is answered soonest without filler
+    token_step, row_step, sequence_step = _LEAST_STEPS[device.type == "cuda"]
+    size = real if is_alone else _rounded_up(real, token_step)
+    filler = [min(longest, size - start) for start in range(real, size, longest)]
+    lengths = np.append(examples.lengths, filler) if filler else examples.lengths
+    sequences = 1 if is_alone else _rounded_up(len(lengths), sequence_step)
+    ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
+    grammar, dependencies = (
+        None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
+    )
+    bounds = np.full(sequences + 1, size)
+    bounds[: len(lengths)] = np.cumsum(lengths) - lengths
+    token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
+    labelled = np.flatnonzero(token_labels != IGNORED)
+    row_count = _rounded_up(len(labelled), row_step)
+    # Filler rows name different tokens, since a GPU is slow to add many gradients into the same row.
+    rows = np.append(labelled, np.arange(row_count - len(labelled)) % size)
+    return Batch(
+        Tokens(ids, grammar, dependencies, segments, places, tensor(bounds, sequences + 1, 0, np.int32), longest),
+        tensor(examples.labels, sequences, IGNORED),
+        tensor(rows, row_count, 0),
+        tensor(token_labels[labelled], row_count, IGNORED),
+        tensor(np.append(rows, bounds[:-1].clip(max=size - 1)), row_count + sequences, 0),
+        tensor(np.array([step]), 1, 0),
+    )
+
+
+def evaluation_tokens(device: torch.device) -> int:
+    """For one forward pass: what stays in a CPU's cache, and what keeps a GPU busy."""
+    return 2048 if device.type == "cpu" else 16_384
+
+
+def evaluate_batches(
+    model: Any, plan: LazyExamples, passes: list[np.ndarray], compute: Callable[[Examples, Batch], T]
+) -> list[T]:
+    """`compute` for each forward pass that has examples, without dropout or gradients."""
+    was_training, limit, device = model.training, model.config.max_position_embeddings, model.device
+    if was_training:
+        model.eval()
+    try:
+        with torch.no_grad():
+            built = (plan.build(numbers) for numbers in passes if len(numbers))
+            return [compute(examples, to_batch(examples, device, limit)) for examples in built]
+    finally:
+        if was_training:
+            model.train()

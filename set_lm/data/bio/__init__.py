@@ -1,0 +1,1 @@
+"""Reading sentences with labelled spans."""

@@ -1,0 +1,214 @@
+"""Files with a word a line: the columns in any order, with extra ones, comments and -DOCSTART- lines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from set_lm.errors import UserError
+from set_lm.progress import counted
+
+from ..columns import Column, find_columns
+from ..delimited import remove_spreadsheet_quotes
+from ..reading import Reading, listed
+from ..tables import SKIPPED_COMMENTS
+from .spans import TAG, Sentence, spans_of, tagged_sentence
+
+_HEADER_WORDS = ("word", "words", "token", "tokens", "form", "text")
+_SENTENCE_COMMENT = re.compile(r"#\s*(?:sent_id|id|text)\s*=", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
+_CONLLU_COLUMNS = 10
+_LONG_SENTENCE = 200  # words
+
+Line = tuple[int, list[str]]  # its number and its cells
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    return next((width for width, _ in Counter(widths).most_common(1)), 0)
+
+
+def _is_break(cells: list[str]) -> bool:
+    return not cells or "-DOCSTART-" in cells
+
+
+def _is_plain(cells: list[str]) -> bool:
+    """Neither a break between sentences nor, perhaps, a comment."""
+    return not (_is_break(cells) or cells[0].startswith("#"))
+
+
+def _cells_of(lines: list[str]) -> list[Line]:
+    """Tabs part a line's cells, or else spaces do, except within a last cell such as `B-Firm Name`."""
+    has_tabs = ["\t" in line.strip() for line in lines]
+    rows = [
+        [cell.strip() for cell in line.strip().split("\t")] if is_tabbed else line.split()
+        for line, is_tabbed in zip(lines, has_tabs, strict=True)
+    ]
+    if any(has_tabs) and not any('""' in cells for cells in rows):
+        remove_spreadsheet_quotes(rows)
+    width = _commonest(len(cells) for cells in rows if _is_plain(cells) and cells[-1] == "O")
+    for cells, is_tabbed in zip(rows, has_tabs, strict=True):
+        if len(cells) > width > 1 and not is_tabbed and TAG.fullmatch(tag := " ".join(cells[width - 1 :])):
+            cells[width - 1 :] = [tag]
+    return _without_extra_tokens(list(enumerate(rows, start=1)))
+
+
+def _without_extra_tokens(rows: list[Line]) -> list[Line]:
+    """CoNLL-U has a line 5-6 for `isn't` before those of its words, and lines such as 8.1 for words left unsaid."""
+
+    def is_extra(cells: list[str], following: list[str]) -> bool:
+        if len(cells) < 3 or not (match := re.fullmatch(r"(\d+)([-.])\d+", cells[0])):
+            return False
+        return following[:1] == [match[1]] if match[2] == "-" else len(cells) >= _CONLLU_COLUMNS
+
+    return [row for row, following in pairwise([*rows, (0, [])]) if not is_extra(row[1], following[1])]
+
+
+def looks_like_conll(lines: list[str]) -> bool:
+    rows = [cells for _, cells in _cells_of(lines[:500]) if _is_plain(cells)]
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1 and any(map(TAG.fullmatch, cells)))
+    return any(count > 0.7 * len(rows) for count in widths.values())
+
+
+def read_conll(
+    lines: list[str], path: Path, label_column: str | None, text_column: str | None, reading: Reading
+) -> list[Sentence]:
+    header, rows = _header_and_rest(_cells_of(lines))
+    plain = [(number, cells) for number, cells in rows if _is_plain(cells)]
+    width = _commonest(len(cells) for _, cells in plain)
+    if width < 2:
+        raise UserError(f"{path} needs a word and a tag on each line.")
+    if odd := next((line for line in plain if len(line[1]) != width), None):
+        raise UserError(f"{path}, line {odd[0]}, has {len(odd[1])} columns where the other lines have {width}.")
+    header = header if len(header) == width else []
+    columns = list(zip(*(cells for _, cells in plain), strict=True))
+    word_at = _named_place("--text_column", text_column, header, width, path)
+    tag_at = _named_place("--label_column", label_column, header, width, path)
+    if word_at is not None and word_at == tag_at:
+        raise UserError(f"{path}: --text_column and --label_column name the same column.")
+    with_tags = _tag_columns(columns, word_at)
+    if tag_at is None:
+        tag_at = _last_tag_column(columns, with_tags, path, reading)
+    if word_at is None:
+        word_at = _word_column(columns, header, tag_at, with_tags)
+    if not any(columns[word_at]):
+        raise UserError(f"{path} has no words in column {word_at + 1}. Name their column with --text_column.")
+    reading.taken = {"--text_column": str(word_at + 1), "--label_column": str(tag_at + 1)}
+    reading.header = [str(place + 1) for place in range(width)]
+
+    blocks = _blocks(rows, width, word_at, tag_at, reading)
+    for place in {*range(word_at)} - {tag_at}:
+        blocks = _parted_by_ids(blocks, place)
+    if len(blocks) == 1 and len(blocks[0]) > _LONG_SENTENCE:
+        reading.remarks.append(f"no empty line parts its {len(blocks[0]):,} words, so they were read as one sentence")
+    for tag, number in {cells[tag_at]: number for block in blocks[::-1] for number, cells in block[::-1]}.items():
+        spans_of([tag], f"{path}, line {number}")
+    return [
+        tagged_sentence([cells[word_at] for _, cells in block], [cells[tag_at] for _, cells in block], path)
+        for block in counted(blocks, f"Reading {reading.name}", len(blocks))
+    ]
+
+
+def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
+    """Files that were joined repeat their header, which then ends a sentence as an empty line does."""
+    first = next((cells for _, cells in rows if _is_plain(cells)), [])
+    names = list(map(str.lower, first))
+    if any(map(TAG.fullmatch, first)) or set(names).isdisjoint(_HEADER_WORDS):
+        return [], rows
+    return first, [(number, [] if list(map(str.lower, cells)) == names else cells) for number, cells in rows]
+
+
+def _named_place(option: str, name: str | None, header: list[str], width: int, path: Path) -> int | None:
+    if name is None:
+        return None
+    if name.isdecimal() and 1 <= int(name) <= width:
+        return int(name) - 1
+    if not header:
+        raise UserError(f"{option} is {name}; for {path} it must be a number from 1 to {width}.")
+    return find_columns(header, [Column.named(option, name, ())], path)[0]
+
+
+def _tag_columns(columns: Sequence[Sequence[str]], word_at: int | None) -> list[int]:
+    """The places of the columns that hold tags, even with a few typing errors among them."""
+    counts = {
+        place: sum(count for cell, count in Counter(column).items() if TAG.fullmatch(cell))
+        for place, column in enumerate(columns)
+        if place != word_at
+    }
+    return [place for place, count in counts.items() if count >= 0.8 * max(counts.values())]
+
+
+def _last_tag_column(columns: Sequence[Sequence[str]], with_tags: list[int], path: Path, reading: Reading) -> int:
+    """As in CoNLL-2003, whose entities follow its chunks. Two columns with the same roles are ambiguous."""
+    *others, last = with_tags
+    roles = {
+        place: sorted({tag[2:] for tag in set(columns[place]) if TAG.fullmatch(tag)} - {""}) for place in with_tags
+    }
+    for other in others:
+        if shared := sorted({*roles[other]} & {*roles[last]}):
+            raise UserError(
+                f"{path} has the roles {listed(shared)} in both column {other + 1} and column {last + 1}, as nested "
+                "spans or a model's output have. Choose one with --label_column."
+            )
+        reading.remarks.append(
+            f"took the tags from column {last + 1} ({listed(roles[last]) or 'only O'}). Column {other + 1} holds tags "
+            f"too ({listed(roles[other]) or 'only O'}); --label_column {other + 1} takes those"
+        )
+    return last
+
+
+def _word_column(columns: Sequence[Sequence[str]], header: list[str], tag_at: int, with_tags: list[int]) -> int:
+    """The one that the header calls so, or else the first that holds neither tags nor ids."""
+    others = [place for place in range(len(columns)) if place != tag_at]
+    named = [place for name in _HEADER_WORDS for place in others if header and header[place].lower() == name]
+    candidates = named or [place for place in others if place not in with_tags] or others
+    return next((place for place in candidates if not _holds_ids(columns[place])), candidates[0])
+
+
+def _runs(column: Sequence[str]) -> int:
+    return 1 + sum(a != b for a, b in pairwise(column))
+
+
+def _holds_ids(column: Sequence[str]) -> bool:
+    """Ids and offsets have digits, and the name of a sentence or a document repeats from line to line."""
+    return 2 * _runs(column) <= len(column) or sum(bool(_DIGIT.search(cell)) for cell in column) >= 0.9 * len(column)
+
+
+def _blocks(rows: list[Line], width: int, word_at: int, tag_at: int, reading: Reading) -> list[list[Line]]:
+    """The lines of the words between each two breaks."""
+    blocks: list[list[Line]] = [[]]
+    for number, cells in rows:
+        if _is_break(cells):
+            blocks.append([])
+        elif _is_plain(cells):
+            blocks[-1].append((number, cells))
+        elif _SENTENCE_COMMENT.match(" ".join(cells)):
+            blocks.append([])
+        elif len(cells) == width and _is_word(cells, word_at, tag_at, within_sentence=bool(blocks[-1])):
+            blocks[-1].append((number, cells))
+        elif blocks[-1]:  # those before a sentence are the format's own, and not worth a note
+            reading.count(SKIPPED_COMMENTS, number)
+    return list(filter(None, blocks))
+
+
+def _is_word(cells: list[str], word_at: int, tag_at: int, within_sentence: bool) -> bool:
+    """For a line that opens with # and has a word's cells. A hashtag with a mistyped tag must not just vanish."""
+    is_hashtag = within_sentence and len(cells[0]) > 1
+    return (word_at == 0 or cells[0] != "#") and (is_hashtag or bool(TAG.fullmatch(cells[tag_at])))
+
+
+def _parted_by_ids(blocks: list[list[Line]], place: int) -> list[list[Line]]:
+    """Where empty lines are missing, a sentence ends as its words' numbering starts again, or as its own id changes."""
+    ids = [cells[place] for block in blocks for _, cells in block]
+    steps = sum(a.isdecimal() and b.isdecimal() and int(a[-9:]) + 1 == int(b[-9:]) for a, b in pairwise(ids))
+    counts_words = 2 * steps > len(ids)
+    if not counts_words and not len(blocks) < len(set(ids)) == _runs(ids) <= len(ids) / 2:
+        return blocks
+    parted: list[list[Line]] = []
+    for block in blocks:
+        parted.append(block[:1])
+        for (_, before), line in pairwise(block):
+            if line[1][place] != before[place] and (not counts_words or line[1][place] == ids[0]):
+                parted.append([])
+            parted[-1].append(line)
+    return parted

@@ -1,0 +1,178 @@
+"""Reading a BIO file by what it holds."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from set_lm.errors import UserError
+from set_lm.finetuning.config import BioConfig
+from set_lm.hub import open_dataset, stream_rows
+from set_lm.progress import counted
+
+from ..columns import Column
+from ..delimited import Row
+from ..labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_rejected, label_text
+from ..reading import Reading
+from ..tables import (
+    COMMENT,
+    SKIPPED_COMMENTS,
+    TABLE_SUFFIXES,
+    UNREADABLE_TABLE_SUFFIXES,
+    is_bookkeeping,
+    read_table,
+    rows_of_records,
+)
+from ..textfile import checked_lines, format_suffix, open_text
+from .conll import looks_like_conll, read_conll
+from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
+
+_RARELY = 0.1  # a word such as `[Photo:` does not make a CoNLL file a bracketed one
+_NOT_DATA = re.compile(r"\.|(licen[cs]e|readme|copying)", re.IGNORECASE)
+_LINE_NUMBER = re.compile(r"\s*(\d{1,9})[.):]?\s")
+_TEXT_NAMES = ("tokens", "words", "annotation", "answer_annotation", "annot_utt", "text", "sentence", "utterance")
+_TAG_NAMES = ("tags", "labels", "ner_tags", "bio_tags", "slots")
+
+
+@dataclass(frozen=True)
+class BioFile:
+    """The sentences of one file, or of one split of a Hub dataset."""
+
+    path: Path
+    sentences: list[Sentence]
+    reading: Reading
+    form: str  # for people to read
+    text_column: str | None = None  # of a table whose texts are as `set-lm predict` takes them
+
+
+def data_entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not (_NOT_DATA.match(path.name) or is_bookkeeping(path)))
+
+
+def _lines(path: Path, config: BioConfig) -> list[str]:
+    with open_text(path, config.encoding) as file:
+        return list(checked_lines(file, path))
+
+
+def read_path(path: Path, config: BioConfig) -> list[BioFile]:
+    if path.name == "seq.in" or (path / "seq.in").exists():
+        return [_read_parallel(path if path.is_dir() else path.parent, config)]
+    if path.is_dir():
+        return [file for entry in data_entries(path) for file in read_path(entry, config)]
+    suffix, reading = format_suffix(path), Reading(path.name)
+    is_table = suffix in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES)
+    lines = [] if is_table and suffix != ".tsv" else _lines(path, config)
+    filled = [line.strip() for line in lines if not (line.isspace() or line.startswith("#"))]
+    with_brackets = sum(bool(BRACKET_OPENING.search(line)) for line in filled)
+    if with_brackets < _RARELY * len(lines) and looks_like_conll(lines):
+        sentences = read_conll(lines, path, config.label_column, config.text_column, reading)
+        return [BioFile(path, sentences, reading, "a word a line")]
+    # Read as bracketed text, the other cells of a tab-separated line, such as its id, would become words.
+    if is_table or (with_brackets and all("\t" in line for line in filled)):
+        return [_read_rows(read_table(path, _columns(config), config.encoding, reading), path, reading)]
+    if not with_brackets:
+        raise UserError(f"{path} holds neither [Role: words] brackets nor CoNLL columns with a BIO tag on each line.")
+    _refuse_columns(path, config)
+    _refuse_numbered(filled, path)
+    return [BioFile(path, list(_read_brackets(lines, path, reading)), reading, "bracketed text")]
+
+
+def _refuse_columns(path: Path, config: BioConfig) -> None:
+    if config.text_column or config.label_column:
+        raise UserError(f"{path} has no columns. Leave --{'text' if config.text_column else 'label'}_column out.")
+
+
+def _refuse_numbered(lines: list[str], path: Path) -> None:
+    matches = list(map(_LINE_NUMBER.match, lines))
+    numbers = [int(match[1]) for match in matches if match]
+    if len(numbers) == len(lines) > 2 and numbers == sorted(set(numbers)):
+        raise UserError(f"Each line of {path} opens with a rising number, which would be read as a word. Remove them.")
+
+
+def _read_brackets(lines: list[str], path: Path, reading: Reading) -> Iterator[Sentence]:
+    """A sentence may open with # too, but then it has spans, and of roles that other sentences have."""
+
+    def roles_in(line: str) -> set[str]:
+        return {role.casefold() for role in BRACKET_OPENING.findall(line)}
+
+    roles = {role for line in lines if not COMMENT.match(line) for role in roles_in(line)}
+    for number, line in enumerate(counted(lines, f"Reading {path.name}", len(lines)), start=1):
+        if COMMENT.match(line) and roles.isdisjoint(roles_in(line)):
+            reading.count(SKIPPED_COMMENTS, number)
+        elif not line.isspace():
+            yield parse_brackets(line, f"{path}, line {number}")
+
+
+def _read_parallel(folder: Path, config: BioConfig) -> BioFile:
+    """`seq.in` has a sentence a line, and `seq.out` its tags."""
+    path = folder / "seq.in"
+    _refuse_columns(path, config)
+    pairs = zip_longest(_lines(path, config), _lines(folder / "seq.out", config), fillvalue="")
+    sentences = [
+        tagged_sentence(words.split(), tags.split(), f"{path} with seq.out, line {number},")
+        for number, (words, tags) in enumerate(counted(pairs, "Reading seq.in"), start=1)
+    ]
+    return BioFile(path, [one for one in sentences if one.words], Reading(path.name), "seq.in and seq.out")
+
+
+def _columns(config: BioConfig) -> list[Column]:
+    return [
+        replace(Column.named("--text_column", config.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES)),
+        Column.named("--label_column", config.label_column, _TAG_NAMES, required=False),
+        Column("frames", ("frames",), required=False),
+        Column("predicate", ("predicate",), required=False),
+        VERDICT_COLUMN,
+    ]
+
+
+def _read_rows(rows: Iterable[Row], path: Path, reading: Reading) -> BioFile:
+    """Each row holds bracketed text, words and tags, or words and a list of frames with a predicate and tags."""
+    sentences: list[Sentence] = []
+    first_without_labels, has_tags, has_plain_text = None, False, False
+    for number, (text, tags, frames, predicate, verdict) in counted(rows, f"Reading {reading.name}"):
+        where = f"{path}, line {number}"
+        if is_rejected(verdict):
+            reading.count(SKIPPED_REJECTED, number)
+        elif not (tags or (text if isinstance(text, list) else cell_text(text))):
+            reading.count("skipped {} rows without a text", number)
+        elif tags is None and frames is None:
+            if isinstance(text, list | dict):
+                raise UserError(f"{where} has words but no tags. Name their column with --label_column.")
+            sentences.append(parse_brackets(cell_text(text), where))
+            first_without_labels = first_without_labels or (None if sentences[-1].spans else number)
+        elif frames == []:
+            reading.count("skipped {} rows without a frame", number)
+        else:
+            has_tags, has_plain_text = True, isinstance(text, str)
+            sentences += _framed(text, [{"tags": tags, "predicate": predicate}] if frames is None else frames, where)
+    if has_tags and first_without_labels:
+        raise UserError(f"{path}, line {first_without_labels}, has no tags, though other rows have. Add or remove it.")
+    return BioFile(path, sentences, reading, "a table", reading.taken["--text_column"] if has_plain_text else None)
+
+
+def _framed(text: Any, frames: Any, where: str) -> Iterator[Sentence]:
+    words = text if isinstance(text, list) else cell_text(text).split()
+    if odd := [word for word in words if word is None or isinstance(word, list | dict)]:
+        raise UserError(f"{where} has {str(odd[0])[:40]} where a word belongs. Its words must be a list of strings.")
+    if not isinstance(frames, list):
+        raise UserError(f"{where}: its frames must be a list.")
+    for frame in frames:
+        if not isinstance(frame, dict) or not isinstance(frame.get("tags"), list | str):
+            raise UserError(f"{where}: its tags must be a list, and each frame an object with predicate and tags.")
+        tags = frame["tags"].split() if isinstance(frame["tags"], str) else frame["tags"]
+        places = frame.get("predicate")
+        places = [] if places in (None, "") else places if isinstance(places, list) else [places]
+        numbers = tuple(int(digits) if (digits := label_text(place)).isdecimal() else place for place in places)
+        if words or tags:
+            yield tagged_sentence(words, tags, where, numbers)
+
+
+def read_hub_split(name: str, hub_split: str, config: BioConfig) -> BioFile:
+    stream, _ = open_dataset(name, config.hub_config, hub_split)
+    reading = Reading(f"{name} {hub_split}")
+    records = list(counted(stream_rows(stream, name), f"Fetching {reading.name}"))
+    header = list(records[0]) if records else []
+    rows = rows_of_records(records, header, stream.features, _columns(config), reading, name)
+    return _read_rows(rows, Path(reading.name), reading)

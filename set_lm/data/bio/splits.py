@@ -1,0 +1,162 @@
+"""Finding a BIO data set's splits, and cutting those that it lacks."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+from pathlib import Path
+
+import numpy as np
+
+from set_lm.errors import UserError
+from set_lm.finetuning.config import BioConfig
+from set_lm.finetuning.earlier_split import holds_a_run
+from set_lm.hub import HUB_PREFIX, split_names
+from set_lm.progress import say
+
+from ..labels import spellings
+from ..leaks import ModelView, copy_groups, overlaps_between
+from ..reading import commonest, excerpt
+from ..splits import TEST, TRAIN, VALIDATION
+from ..tables import require_encoding_applies
+from .readers import BioFile, data_entries, read_hub_split, read_path
+from .spans import Sentence, bracketed_words
+
+HELD_OUT_SHARE = 0.15
+_SPLIT_NAMES = {
+    TRAIN: re.compile("(?<!cons)(?<!res)train"),
+    VALIDATION: re.compile(r"dev(?!ice)|(?<![a-z])e?val(?![a-z])|valid|testa(?![a-z])"),
+    TEST: re.compile("(?<!la)test(?!a(?![a-z]))"),
+}
+
+
+@dataclass(frozen=True)
+class BioData:
+    given: dict[str, list[Sentence]]  # the splits that the data has
+    groups: dict[str, np.ndarray]  # for each of their sentences, a number that it shares with its copies
+    notes: list[str]  # what was left out, and which splits have to be cut
+    text_column: str | None
+
+    def split(
+        self, config: BioConfig, together: np.ndarray | None = None
+    ) -> tuple[dict[str, list[Sentence]], list[str]]:
+        """All three splits, and their overlaps. Missing ones are cut in whole groups: of copies, or of `together`."""
+        copies, missing = self.groups[TRAIN], [split for split in (TEST, VALIDATION) if split not in self.given]
+        sides = _cut(copies if together is None else together, missing, config.split_seed)
+        if empty := [split for split, side in sides.items() if not side.any()]:
+            raise UserError(
+                f"{config.data} has too few sentences for a {empty[0]} set: the model can tell "
+                f"{len(np.unique(copies)):,} apart. With a word a line, an empty line ends each sentence."
+            )
+        splits = self.given | {split: list(compress(self.given[TRAIN], side)) for split, side in sides.items()}
+        crossing = overlaps_between({split: copies[sides[split]] for split in _SPLIT_NAMES if split in sides})
+        return _with_one_spelling_of_each_role(splits), [*crossing, *overlaps_between(self.groups)]
+
+
+def read_bio(config: BioConfig) -> BioData:
+    notes: list[str] = []
+    files = _read_files(config, notes)
+    notes += dict.fromkeys(note for file in chain(*files.values()) for note in file.reading.notes)
+    files = {split: files[split] for split in _SPLIT_NAMES if split in files}
+    given = {split: [sentence for file in files[split] for sentence in file.sentences] for split in files}
+    _require_usable(given, config.data, notes)
+    missing = [split for split in _SPLIT_NAMES if split not in given]
+    if not missing and config.split_seed != BioConfig.split_seed and not holds_a_run(config.out):
+        raise UserError(f"--split_seed is for cutting a dev or test set, and {config.data} has both. Leave it out.")
+    for split in missing:
+        notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
+    _say_what_was_read(files, given)
+    texts = {split: [(" ".join(one.words),) for one in sentences] for split, sentences in given.items()}
+    groups = copy_groups(texts, ModelView(config.model))  # a long sentence is read whole, in windows
+    return BioData(given, groups, notes, files[TRAIN][0].text_column)
+
+
+def _with_one_spelling_of_each_role(splits: dict[str, list[Sentence]]) -> dict[str, list[Sentence]]:
+    roles = spellings(span.role for sentences in splits.values() for one in sentences for span in one.spans)
+
+    def respelled(sentence: Sentence) -> Sentence:
+        if all(span.role == roles[span.role.casefold()] for span in sentence.spans):
+            return sentence
+        return replace(
+            sentence, spans=tuple(span._replace(role=roles[span.role.casefold()]) for span in sentence.spans)
+        )
+
+    return {split: list(map(respelled, splits[split])) for split in _SPLIT_NAMES}
+
+
+def _read_files(config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
+    if config.data.startswith(HUB_PREFIX):
+        require_encoding_applies(config.encoding, [])
+        return _read_hub(config.data.removeprefix(HUB_PREFIX), config, notes)
+    if config.hub_config:
+        raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {config.data} is local. Leave it out.")
+    paths = _split_paths(Path(config.data).expanduser(), notes)
+    files = {split: [file for path in paths[split] for file in read_path(path, config)] for split in paths}
+    require_encoding_applies(config.encoding, (file.path for file in chain(*files.values())))
+    return files
+
+
+def _require_usable(splits: dict[str, list[Sentence]], data: str, notes: list[str]) -> None:
+    for split in dict.fromkeys([TRAIN, *splits]):
+        sentences = splits.get(split, [])
+        if any(sentence.spans for sentence in sentences):
+            continue
+        if split == TRAIN or all(sentence.is_raw for sentence in sentences):  # no tags were found at all
+            purpose = "to train on" if split == TRAIN else f"in its {split} set"
+            raise UserError(f"{data} has no labelled span {purpose}. Check --text_column and --label_column.")
+        notes.append(f"Every tag of the {split} set is O, so any model's F1 on it is 0.")
+    if all(len(sentence.words) == 1 for sentence in splits[TRAIN]):
+        raise UserError(
+            f"Every sentence in {data} is one word. A table needs a sentence in each row; with a word a line, "
+            "save it as tab-separated text, with an empty line between sentences."
+        )
+
+
+def _say_what_was_read(files: dict[str, list[BioFile]], splits: dict[str, list[Sentence]]) -> None:
+    for split, sentences in splits.items():
+        name = files[split][0].reading.name if len(files[split]) == 1 else f"{len(files[split]):,} files"
+        forms = dict.fromkeys(": ".join(filter(None, (file.form, file.reading.columns))) for file in files[split])
+        words = sum(len(sentence.words) for sentence in sentences)
+        say(f"Read {len(sentences):,} {split} sentences of {words:,} words from {name}, as {' and as '.join(forms)}")
+    say(f"Spans by role: {commonest(span.role for sentence in splits[TRAIN] for span in sentence.spans)}")
+    example = next(sentence for sentence in splits[TRAIN] if sentence.spans)
+    say(f"An example: {excerpt(bracketed_words(example.words, example.spans))}")
+
+
+def _cut(groups: np.ndarray, missing: list[str], seed: int) -> dict[str, np.ndarray]:
+    """Which sentences go to each missing split, in whole groups, and which are left for training."""
+    order = np.random.default_rng(seed).permutation(np.unique(groups))[::-1]
+    size = max(round(HELD_OUT_SHARE * len(order)), 1)
+    members = {TRAIN: order[len(missing) * size :]}
+    members |= {split: order[n * size : (n + 1) * size] for n, split in enumerate(missing)}
+    return {split: np.isin(groups, members[split]) for split in members}
+
+
+def _split_named(name: str) -> str | None:
+    fitting = [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())]
+    if len(fitting) > 1:
+        raise UserError(f"By its name, {name} could be the {' or the '.join(fitting)} set. Rename it.")
+    return fitting[0] if fitting else None
+
+
+def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:
+    if not path.exists():
+        raise UserError(f"There is no file or folder {path}. For a dataset on the Hub, write {HUB_PREFIX}{path}.")
+    entries = data_entries(path) if path.is_dir() else []
+    named = {split: [entry for entry in entries if _split_named(entry.name) == split] for split in _SPLIT_NAMES}
+    if named[TRAIN]:
+        if others := [entry.name for entry in entries if not _split_named(entry.name)]:
+            notes.append(f"Not read, since their names name no split: {', '.join(others)}.")
+        return {split: paths for split, paths in named.items() if paths}
+    if held_out := named[VALIDATION] + named[TEST]:
+        raise UserError(f"{path} has {held_out[0].name}, but nothing with `train` in its name.")
+    return {TRAIN: [path]}
+
+
+def _read_hub(name: str, config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
+    files: dict[str, list[BioFile]] = {}
+    for hub_split in split_names(name, config.hub_config):
+        if split := _split_named(hub_split):
+            files.setdefault(split, []).append(read_hub_split(name, hub_split, config))
+        else:
+            notes.append(f"The split {hub_split!r} was not read, since its name is none of train, dev and test.")
+    return files

@@ -1,0 +1,86 @@
+"""The cells of text with a separator between them: which separator it is, and whether quotes are text."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from set_lm.errors import UserError
+
+from .columns import Column, has_columns
+from .textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
+
+HEADER_ROWS = 50  # how far down a header may stand
+_DELIMITERS = ",\t;|"
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+
+Row = tuple[int, Sequence[Any]]  # a line or row number, and cells
+
+
+class _QuotingError(UserError):
+    pass
+
+
+def delimited_rows(path: Path, columns: Sequence[Column], encoding: str, **hint: str) -> tuple[Iterator[Row], str]:
+    """The rows that are not empty, and the separator."""
+    csv.field_size_limit(MAX_LINE_CHARS)
+    with open_text(path, encoding, **hint) as file:
+        top = list(islice(checked_lines(file, path), HEADER_ROWS))
+    delimiter = _delimiter(top, columns, "\t" if format_suffix(path) == ".tsv" else ",")
+
+    def rows(quoting: Any) -> Iterator[Row]:
+        with open_text(path, encoding, **hint) as file:
+            spaced = delimiter != "\t"
+            lines = checked_lines(file, path)
+            reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
+            start = 1
+            try:
+                for cells in reader:
+                    if any(map(str.strip, cells)):
+                        yield start, cells
+                    start = reader.line_num + 1
+            except csv.Error as error:
+                raise _QuotingError(
+                    f"{path}, line {start}: a quoted cell is not closed properly ({error}). "
+                    'Inside a quoted cell, write a quote as "".'
+                ) from None
+
+    is_quoted = delimiter != "\t" or _has_spreadsheet_quoting(rows(csv.QUOTE_MINIMAL), path)
+    return rows(csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE), delimiter
+
+
+def _has_spreadsheet_quoting(rows: Iterable[Row], path: Path) -> bool:
+    """Spreadsheets quote a TSV's cells; data sets write quotes bare, and read as quoting those swallow whole rows."""
+    try:
+        doubtful = [number for number, cells in rows if any("\n" in cell and "\t" in cell for cell in cells)]
+    except _QuotingError:
+        return False
+    if doubtful:
+        raise UserError(
+            f"{path}, line {doubtful[0]}: a quote opens here and closes on a later line, with tabs between. That may "
+            "be one cell or several rows. Save the file as CSV, or remove the quote."
+        )
+    return True
+
+
+def _delimiter(top: list[str], columns: Sequence[Column], default: str) -> str:
+    """The separator that shows the header, or failing that the one that splits the first lines most evenly."""
+    choices = dict.fromkeys(default + _DELIMITERS)
+    tables = {
+        mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for line in top] for mark in choices
+    }
+    headers = {
+        mark: max((len(row) for row in rows if has_columns(row, columns)), default=0) for mark, rows in tables.items()
+    }
+    if any(headers.values()):
+        return max(choices, key=headers.__getitem__)
+    return max(choices, key=lambda mark: sum(len(row) > 1 for row in tables[mark]))
+
+
+def remove_spreadsheet_quotes(rows: list[list[str]]) -> None:
+    """For formats whose quotes are text. A spreadsheet that saves one wraps each cell with a quote, and doubles it."""
+    if all(_QUOTED_CELL.fullmatch(cell) for cells in rows for cell in cells if '"' in cell):
+        for cells in rows:
+            cells[:] = (cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells)

@@ -1,0 +1,147 @@
+"""Reading one file of texts, or pairs of texts, with a class each."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from set_lm.errors import UserError
+from set_lm.finetuning.config import ClassifyConfig
+from set_lm.progress import counted
+
+from .columns import Column
+from .labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_fraction, is_rejected, joined_label, labels_in
+from .reading import Reading
+from .tables import SKIPPED_COMMENTS, read_table
+
+TEXT_OPTION, PAIR_OPTION, LABEL_OPTION = "--text_column", "--pair_column", "--label_column"
+TEXT_NAMES = (
+    *("text", "sentence", "sentence1", "text1", "text_a", "premise", "question1", "question", "claim", "statement"),
+    *("review", "comment", "message", "content", "body", "utterance", "tweet", "document", "description"),
+)
+PAIR_NAMES = ("text_pair", "sentence2", "text2", "text_b", "hypothesis", "question2")
+_LABEL_NAMES = ("label", "labels", "class", "category", "target", "gold_label", "sentiment", "intent", "is_duplicate")
+_NO_AGREEMENT = "-"  # the label of SNLI and its kin for a row that the annotators did not agree on
+_CELL_SEPARATOR = re.compile(r"[,;|]")
+
+
+class Row(NamedTuple):
+    line: int
+    text: tuple[str, ...]
+    label: str
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    rows: list[Row]
+    reading: Reading
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.reading.taken[option] for option in (TEXT_OPTION, PAIR_OPTION)[: len(self.rows[0].text)]]
+
+    @property
+    def class_names(self) -> list[str]:
+        """In the order of the file's schema, if that names them."""
+        return self.reading.class_names.get(self.reading.taken[LABEL_OPTION], [])
+
+
+def read_labelled_file(path: Path, config: ClassifyConfig) -> LabelledFile:
+    columns = [
+        Column.named(TEXT_OPTION, config.text_column, TEXT_NAMES),
+        Column.named(PAIR_OPTION, config.pair_column, PAIR_NAMES, required=False),
+        Column.named(LABEL_OPTION, config.label_column, _LABEL_NAMES),
+        VERDICT_COLUMN,
+    ]
+    reading, rows = Reading(path.name), []
+    with_line_breaks: list[tuple[int, str]] = []
+    labels_in_text = lru_cache(maxsize=4096)(labels_in)  # a file has few labels, and spells each very often
+    table = counted(read_table(path, columns, config.encoding, reading), f"Reading {path.name}")
+    for line, (text, pair, cell, verdict) in table:
+        if is_rejected(verdict):
+            reading.count(SKIPPED_REJECTED, line)
+            continue
+        if not (isinstance(text, str) and isinstance(cell, str) and (pair is None or isinstance(pair, str))):
+            refuse_nested([text, pair, *(cell if isinstance(cell, list) else [cell])], path, line)
+        labels = labels_in_text(cell) if isinstance(cell, str) else labels_in(cell)
+        if len(labels) > 1:
+            raise _several_labels(path, line, str(cell))
+        if isinstance(text, str) and "\n" in text:
+            with_line_breaks.append((line, text))
+        second = "" if pair is None else cell_text(pair)
+        rows.append(Row(line, (cell_text(text), second) if second else (cell_text(text),), labels[0] if labels else ""))
+
+    sides = 2 if config.pair_column or any(len(row.text) == 2 for row in rows) else 1
+    if sides == 1:
+        reading.taken.pop(PAIR_OPTION, None)
+    rows = _whole_rows(rows, sides, reading)
+    if not rows:
+        raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
+    spelled = {row.label: row.line for row in reversed(rows)}
+    first_lines: dict[str, int] = {}
+    for label in sorted(spelled, key=spelled.__getitem__):
+        first_lines.setdefault(label.casefold(), spelled[label])
+    _require_classes(first_lines, path)
+    _refuse_swallowed_rows(with_line_breaks, first_lines, path)
+    return LabelledFile(rows, reading)
+
+
+def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
+    if nested := [cell for cell in cells if isinstance(cell, list | dict | bytes)]:
+        raise UserError(f"{path}, row {line}, holds a {type(nested[0]).__name__} where one text or label belongs.")
+
+
+def _whole_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
+    """Leave out the rows that lack something, and comments that happen to have as many cells as the header."""
+    labels, comments = {row.label for row in rows}, _comments(rows)
+    no_label = ("",) if "+" in labels else ("", _NO_AGREEMENT)
+    whole = []
+    for row in rows:
+        if row.label in no_label or len(row.text) < sides or not row.text[0]:
+            reading.count("skipped {} rows without a text or a label", row.line)
+        elif row.label in comments:
+            reading.count(SKIPPED_COMMENTS, row.line)
+        else:
+            whole.append(row)
+    return whole
+
+
+def _comments(rows: list[Row]) -> set[str]:
+    """The would-be labels of comments. A text may open with # too, but then other texts have its label."""
+    suspects = {row.label: row.text for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")}
+    return suspects.keys() - {row.label for row in rows if suspects.get(row.label, row.text) != row.text}
+
+
+def _several_labels(path: Path, line: int, cell: str) -> UserError:
+    return UserError(
+        f"{path}, row {line}: {cell[:60]!r} holds several labels, and multi-label data cannot be trained on yet. "
+        "Give each row one label. If this is the name of one class, respell it, as with _ between its parts."
+    )
+
+
+def _require_classes(first_lines: dict[str, int], path: Path) -> None:
+    """Scores and lists of labels must not be taken for the names of classes."""
+    several = joined_label(first_lines)
+    if several and not is_fraction(several):  # 3,8 may be either
+        raise _several_labels(path, first_lines[several], several)
+    if number := next(filter(is_fraction, first_lines), None):
+        raise UserError(
+            f"{path}, row {first_lines[number]}: the label {number!r} is a number with a fraction"
+            f"{', or holds several labels' if ',' in number else ''}. A classifier needs one class in each row, and "
+            "regression on a file of your own is not possible yet. Round the numbers, or give the classes names."
+        )
+
+
+def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:
+    """Two stray quotes in a CSV file make one cell of all the rows between them, each still beside its label."""
+    for line, text in texts:
+        lines = [_CELL_SEPARATOR.split(part) for part in text.casefold().split("\n") if part]
+        has_labels_last = all(len(cells) > 1 and cells[-1].strip() in labels for cells in lines[:-1])
+        has_labels_first = all(len(cells) > 1 and cells[0].strip() in labels for cells in lines[1:])
+        if len(lines) > 1 and (has_labels_last or has_labels_first):
+            raise UserError(
+                f"{path}, row {line}: this text runs over {len(lines)} lines that look like rows, each with a label. "
+                "Remove the stray quote that opens it, or else the line breaks in it."
+            )

@@ -1,0 +1,1 @@
+"""Judging models: BLiMP, and comparisons of grammar variants."""

@@ -1,1 +1,0 @@
-"""Labelling spans of words: readers, windows, decoding and scores."""

@@ -1,0 +1,1 @@
+"""The machine: its GPUs, its cores and its memory allocator."""

@@ -1,0 +1,124 @@
+"""Messages and progress on standard error: a live bar in a terminal, plain lines in a batch log."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from threading import Timer
+from typing import Any, Self, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+T = TypeVar("T")
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
+_MOMENT_S = 3.0  # a shorter wait needs no explanation
+_ITEMS_BETWEEN_UPDATES = 2048
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+@contextmanager
+def explained(message: str, shown: bool = True) -> Iterator[None]:
+    """Say `message` if the block takes more than a moment."""
+    if not shown:
+        yield
+        return
+    timer = Timer(_MOMENT_S, say, [message])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+@contextmanager
+def compiling_explained(shown: bool) -> Iterator[None]:
+    """Every few seconds, name the loop that numba is compiling. One that comes from its cache is not reported."""
+    if not shown or "numba" not in sys.modules:
+        yield
+        return
+    from numba.core import event
+
+    class Notices(event.Listener):
+        next_at = 0.0
+
+        def on_start(self, started: Any) -> None:
+            function = started.data["dispatcher"].py_func
+            if function.__module__.startswith("set_lm.") and time.monotonic() >= self.next_at:
+                say(f"Compiling {function.__module__} for this machine; later runs skip this")
+                self.next_at = time.monotonic() + _SECONDS_BETWEEN_LINES[0]
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notices()):
+        yield
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def points(score: float, sign: str = "") -> str:
+    """A fraction in percent."""
+    return f"{100 * score:{sign}.1f}"
+
+
+def shown_score(name: str, value: float) -> str:
+    """People see every score in percent, and a loss as it is. JSON files hold fractions."""
+    return f"{value:.3f}" if name.endswith("loss") else f"{points(value)}%"
+
+
+class Meter:
+    """Progress towards `total`, if that is known. The time left is judged by the work done since the meter started."""
+
+    def __init__(self, label: str, total: float | None, done: int = 0, shown: bool = True) -> None:
+        self._label, self._total, self._first, self._shown = label, total, done, shown
+        self.started = self._last_line = time.monotonic()
+        self._pause = _SECONDS_BETWEEN_LINES[0]
+        columns = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}"))
+        self._bar = Progress(
+            next(columns),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            next(columns),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not (shown and console.is_terminal),
+        )
+        self._task = self._bar.add_task(label, total=self._total, completed=done, status="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def update(self, done: float, status: str = "") -> None:
+        now = time.monotonic()
+        if self._total and self._first < done <= self._total:
+            left = (now - self.started) * (self._total - done) / (done - self._first)
+            status = f"{status}  {duration(left)} left".strip()
+        self._bar.update(self._task, completed=done, status=status)
+        if self._shown and not console.is_terminal and now - self._last_line >= self._pause:
+            share = f" {min(done / self._total, 1):4.0%}" if self._total else ""
+            say(f"{self._label}{share}  {status}")
+            self._last_line, self._pause = now, min(2 * self._pause, _SECONDS_BETWEEN_LINES[1])
+
+
+def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Pass on `items`, which are many and quick, and show how far they have come."""
+    with Meter(label, total) as meter:
+        for done, item in enumerate(items, start=1):
+            if not done % _ITEMS_BETWEEN_UPDATES:
+                meter.update(done, f"{done:,} so far")
+            yield item

@@ -1,0 +1,1 @@
+"""Reading options and presets, and what their defaults were in earlier releases."""

@@ -1,1 +1,0 @@
-"""What every job needs: errors, safe files, tables, presets, progress and finding models. No torch."""

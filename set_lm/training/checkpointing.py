@@ -1,0 +1,123 @@
+"""Checkpoints: atomic folders of safetensors and JSON. Reading one runs no code from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import load_file
+from torch import Tensor
+
+from set_lm.checkpoints.saving import WEIGHTS, save_tensors, write_model
+from set_lm.errors import UserError
+from set_lm.progress import say
+from set_lm.storage.files import (
+    PARTIAL,
+    atomic,
+    checksum,
+    digest_of,
+    read_json,
+    remove,
+    remove_abandoned,
+    visible_entries,
+    write_json,
+)
+
+from .objective import Objective
+
+FORMAT_VERSION = 2
+CHECKPOINTS = "checkpoints"
+_STATE, _MOMENTS = "state.json", "optimizer.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    state: dict[str, Any]
+
+    def restore_weights(self, objective: Objective) -> None:
+        objective.model.load_state_dict(load_file(self.folder / WEIGHTS), strict=False)  # tied weights are stored once
+        with safe_open(self.folder / _MOMENTS, "pt") as file:
+            for name, parameter in objective.own_parameters().items():
+                parameter.detach().copy_(file.get_tensor(name))
+
+    def loss_window(self, losses: int) -> list[float]:
+        """The sum of each loss since the last line of the log, followed by the count of each."""
+        window = self.state["window"]
+        if len(window) == 4 and losses == 1:  # format 1 always held two losses, and fine-tuning left one at zero
+            return [sum(window[:2]), sum(window[2:])]
+        return window
+
+    def moments(self) -> dict[str, Tensor]:
+        return load_file(self.folder / _MOMENTS)
+
+
+def saved_steps(run_folder: Path) -> list[Path]:
+    """The folders of a run's checkpoints, newest first. A user's copy under another name is none of them."""
+    return sorted((run_folder / CHECKPOINTS).glob("step-" + 9 * "[0-9]"), reverse=True)
+
+
+def remove_checkpoints(folders: list[Path], model: Path) -> None:
+    """One that holds more than its state and files like those in `model` stays, since the user put something there."""
+    ours = {*visible_entries(model), _STATE, _MOMENTS}
+    for folder in folders:
+        if ours.issuperset(visible_entries(folder)):
+            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path, keep: int) -> None:
+        self._folder, self._keep = run_folder / CHECKPOINTS, keep
+
+    def save(
+        self,
+        state: dict[str, Any],
+        objective: Objective,
+        tokenizer: Any,
+        weights: dict[str, Tensor],
+        moments: dict[str, Tensor],
+    ) -> None:
+        self._folder.mkdir(exist_ok=True)
+        newest = self._folder / f"step-{state['step']:09d}"
+        with atomic(newest) as folder:
+            # The objective's own weights go with the optimizer's state, so that the folder still works as a model.
+            own = {name: weights[name] for name in objective.own_parameters()}
+            write_model(
+                folder, objective.model, tokenizer, {name: one for name, one in weights.items() if name not in own}
+            )
+            save_tensors(moments | own, folder / _MOMENTS)
+            state = {**state, "checksums": {name: checksum(folder / name) for name in (WEIGHTS, _MOMENTS)}}
+            write_json(folder / _STATE, {"format_version": FORMAT_VERSION, "state": state, "digest": digest_of(state)})
+        remove_checkpoints(saved_steps(self._folder.parent)[self._keep :], newest)
+
+    def newest(self) -> Checkpoint | None:
+        """The newest that is whole. Damaged newer ones are set aside."""
+        remove_abandoned(self._folder)
+        damaged: list[Path] = []
+        for folder in saved_steps(self._folder.parent):
+            if (state := _whole_state(folder)) is None:
+                damaged.append(folder)
+                continue
+            for bad in damaged:
+                say(f"The checkpoint {bad} is damaged; falling back to {folder.name}")
+                remove(bad.with_suffix(".damaged"))
+                bad.rename(bad.with_suffix(".damaged"))
+            return Checkpoint(folder, state)
+        if damaged:
+            raise UserError(
+                f"Every checkpoint in {self._folder} is damaged. Restore one, or delete them to start over."
+            )
+        return None
+
+
+def _whole_state(folder: Path) -> dict[str, Any] | None:
+    try:
+        record = read_json(folder / _STATE)
+        version = record["format_version"]
+        if version <= FORMAT_VERSION:
+            state = record["state"]
+            is_whole = record["digest"] == digest_of(state)
+            return state if is_whole and all(checksum(folder / n) == c for n, c in state["checksums"].items()) else None
+    except (UserError, FileNotFoundError, KeyError, TypeError):
+        return None
+    raise UserError(f"{folder} has checkpoint format {version}; upgrade set-lm to read it.")
