@@ -28,8 +28,12 @@ class Annotation:
     sentences: np.ndarray  # (sentences, 2): start and end
     sentence_texts: np.ndarray  # (sentences,): which text each came from
     sentence_ends: np.ndarray  # (sentences,): the word that each ends before
-    word_starts: np.ndarray  # (words,)
+    word_spans: np.ndarray  # (words, 2): start and end; the one source of word boundaries
     word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
+
+    @property
+    def word_starts(self) -> np.ndarray:
+        return self.word_spans[:, 0]
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
         """The word that holds each character, and -1 for offset -1. Fastest when the offsets mostly rise.
@@ -40,7 +44,7 @@ class Annotation:
 
     def sentence_words(self, text: str) -> list[list[str]]:
         """The words of each sentence as `text` spells them."""
-        words = [text[start:end].rstrip() for start, end in pairwise([*self.word_starts.tolist(), len(text)])]
+        words = [text[start:end] for start, end in self.word_spans.tolist()]
         return [words[start:end] for start, end in pairwise([0, *self.sentence_ends.tolist()])]
 
 
@@ -60,9 +64,9 @@ class Annotator:
         with self._lock:
             sentence_splitter, word_splitter = self._splitters
             sentences, owners = sentence_splitter.split(codes, texts)
-            starts, spellings, sentence_ends = word_splitter.split(codes, sentences)
+            words, spellings, sentence_ends = word_splitter.split(codes, sentences)
             tags = self._tagger.tag(codes, spellings, sentence_ends)
-        return Annotation(codes, texts, sentences, owners, sentence_ends, starts, np.concatenate((tags, _NO_TAG)))
+        return Annotation(codes, texts, sentences, owners, sentence_ends, words, np.concatenate((tags, _NO_TAG)))
 
     def tag_words(self, sentences: list[list[str]], rewrites_quotes: bool = True) -> np.ndarray:
         """The tag ids of sentences that are already split into words, end to end."""

@@ -32,7 +32,7 @@ class WordSplitter:
     def split(self, codes: np.ndarray, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Split each (start, end) sentence of `codes`, which must end with `QUOTE_WORDS`.
 
-        Returns where each word starts in the text, the span that spells it, and where each sentence's words end.
+        Returns each word's span in the text, the span that spells it for the tagger, and where each sentence ends.
         """
         chunks, chunk_ends, shapes, shape_spans, origins = _shape_chunks(codes, sentences)
         keys = self._shapes.keys(shapes, shape_spans)
@@ -159,24 +159,24 @@ def _replay(
     count = len(chunks) - len(keys)
     for key in keys:
         count += row_bounds[key + 1] - row_bounds[key]
-    starts, spellings = np.empty(count, np.int32), np.empty((count, 2), np.int32)
+    spans, spellings = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
     sentence_ends = np.empty(len(chunk_ends), np.int32)
     word = chunk = 0
     for s in range(len(chunk_ends)):
         while chunk < chunk_ends[s]:
             shape = chunks[chunk, 2]
             if shape < 0:
-                starts[word] = spellings[word, 0] = chunks[chunk, 0]
-                spellings[word, 1] = chunks[chunk, 1]
+                spans[word, 0] = spellings[word, 0] = chunks[chunk, 0]
+                spans[word, 1] = spellings[word, 1] = chunks[chunk, 1]
                 word += 1
             else:
                 for row in range(row_bounds[keys[shape]], row_bounds[keys[shape] + 1]):
-                    starts[word] = spellings[word, 0] = origins[shape_spans[shape, 0] + rows[row, 0]]
-                    spellings[word, 1] = origins[shape_spans[shape, 0] + rows[row, 1]]
+                    spans[word, 0] = spellings[word, 0] = origins[shape_spans[shape, 0] + rows[row, 0]]
+                    spans[word, 1] = spellings[word, 1] = origins[shape_spans[shape, 0] + rows[row, 1]]
                     if rows[row, 2] != _AS_WRITTEN:
                         spellings[word, 0] = quote_words + (0 if rows[row, 2] == _OPENING_QUOTE else 2)
                         spellings[word, 1] = spellings[word, 0] + 2
                     word += 1
             chunk += 1
         sentence_ends[s] = word
-    return starts, spellings, sentence_ends
+    return spans, spellings, sentence_ends

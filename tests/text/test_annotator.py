@@ -123,3 +123,12 @@ def test_a_memo_asks_once_stays_bounded_and_survives_an_interruption(monkeypatch
     with pytest.raises(KeyboardInterrupt):
         look_up("dddd", "!")
     assert look_up("dddd") == [4]
+
+
+@settings(max_examples=300)
+@given(st.lists(texts, min_size=1, max_size=8))
+def test_word_spans_cover_every_character_but_spaces(tokenizer, batch):
+    text, spans = join(batch)
+    words = [text[start:end] for start, end in tokenizer.annotator.annotate(text, spans).word_spans]
+    assert all(word.split() == [word] for word in words)
+    assert "".join(words) == "".join(text.split())
