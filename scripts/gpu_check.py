@@ -28,7 +28,7 @@ RANDOM_START = ["--model.embeddings_from", "null"]
 SMALL_MODEL = ["--model.layers", 1, "--model.width", 48, "--train.batch_size", 16]
 DESCRIBE_DEVICE = """
 import sys, torch
-from set_lm.model.gpu_kernels import why_no_triton
+from set_lm.kernels.gpu.availability import why_no_triton
 from set_lm.errors import UserError
 from set_lm.hardware.nvidia import installed_cards
 from set_lm.training.config import TrainConfig

@@ -18,11 +18,11 @@ def seconds(work: Callable[[], object]) -> float:
 
 def matmul_peak(device: torch.device, dtype: torch.dtype) -> float:
     """The best FLOP/s of a large square product, by the fastest route that we know on this device."""
-    from set_lm.model.linear import linear
+    from set_lm.kernels.cpu.linear import matmul
 
     size = 8192 if device.type == "cuda" else 2048
     a, b = torch.randn(2, size, size, device=device).to(dtype)
-    return 2 * size**3 / min(seconds(lambda: linear(a, b, b[0])) for _ in range(12))
+    return 2 * size**3 / min(seconds(lambda: matmul(a, b, b[0])) for _ in range(12))
 
 
 def forward_flops(config: object, lengths: torch.Tensor, outputs: int) -> float:

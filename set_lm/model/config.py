@@ -18,12 +18,15 @@ _NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
 class SetConfig(PreTrainedConfig):
     """The defaults describe `set-6m`.
 
-    `grammar` is SET's embedding: the tag's row of the token matrix, added to the token's. `grammar_table` is Zhang's:
-    a table of its own for tags or dependency labels, fused as `grammar_fusion` and `grammar_at` say. A model may have
-    either, both or neither. `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
-    A classifier that `takes_pairs` was trained on two texts; one from elsewhere does not say. A token classifier that
-    `marks_predicate` expects segment 1 on the predicate's pieces. `text_columns` are the columns of the training
-    table that held the text, or the two of a pair; `set-lm predict` reads the same ones.
+    Besides BERT's settings:
+
+    - `grammar="pos"` is SET's embedding: each tag has a row of the word embeddings, which is added to the token's.
+    - `grammar_table` gives tags or dependency labels a table of their own. Its vectors are added or concatenated
+      (`grammar_fusion`), before the first layer or after the last (`grammar_at`). A model may have both kinds.
+    - `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
+    - `takes_pairs` says whether a classifier was trained on two texts. It is `None` for a model from elsewhere.
+    - `text_columns` names the training table's columns that held the text. `set-lm predict` reads the same ones.
+    - A token classifier with `marks_predicate` expects segment 1 on the pieces of the predicate.
     """
 
     model_type = "set"

@@ -1,7 +1,11 @@
-"""The one encoder: BERT with a grammar embedding, computed on real tokens only."""
+"""SET's encoder: BERT, with the embedding of each token's part-of-speech tag added to its input.
+
+The paper is Ameri et al., "Impact of Grammar on Language Model Comprehension". Padding is removed first, so all vectors
+here are (tokens, width).
+"""
 
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +14,9 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
 from .config import SetConfig
-from .dropout import dropout
 from .layers import Layer
-from .linear import Linear
-from .tokens import Tokens, to_padded, unpad
+from .ops import ops
+from .tokens import Tokens, unpad
 
 
 class Role(Enum):
@@ -26,17 +29,18 @@ class Role(Enum):
     HEAD = auto()
 
 
-class GrammarTable(nn.Embedding):
-    """A table of its own for tags or dependency labels."""
+class LayerOutputs(NamedTuple):
+    """What a caller wants to see of each layer: a list to append to, or `None`."""
 
-
-class GrammarProjection(Linear):
-    """Maps a vector and its tag's, side by side, back to the model's width."""
+    hidden_states: list[Tensor] | None = None
+    attentions: list[Tensor] | None = None
 
 
 class SetPreTrainedModel(PreTrainedModel):
     config_class = SetConfig
     base_model_prefix = "bert"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
     _keys_to_ignore_on_load_unexpected: tuple[str, ...] = (r"embeddings\.position_ids",)
 
     def parameter_roles(self) -> dict[str, Role]:
@@ -56,12 +60,13 @@ class SetPreTrainedModel(PreTrainedModel):
         }
         return {name: roles.get(one, Role.HEAD) for name, one in self.named_parameters(remove_duplicate=False)}
 
-    def _init_weights(self, module: nn.Module) -> None:
+    def _init_weights(self, module: Any) -> None:
         """New grammar weights start so that the model computes exactly what it did without them."""
-        if isinstance(module, GrammarTable) and self.config.grammar_fusion == "add":
+        if module is self.base_model.grammar_table and self.config.grammar_fusion == "add":
             initialization.zeros_(module.weight)
-        elif isinstance(module, GrammarProjection):
-            # Its tag half is the zero here, and the table is random: were both zero, neither would get a gradient.
+        elif module is self.base_model.grammar_projection:
+            # The projection starts as [identity, 0], so the tags have no effect yet. The table must then be random, or
+            # neither would get a gradient.
             initialization.eye_(module.weight)
             initialization.zeros_(module.bias)
         else:
@@ -86,10 +91,10 @@ class SetModel(SetPreTrainedModel):
         self.encoder: Any = nn.ModuleDict(
             {"layer": nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))}
         )
-        self.pooler = nn.ModuleDict({"dense": Linear(width, width)}) if add_pooling_layer else None
-        self.grammar_table = GrammarTable(config.grammar_table_size, width) if has_table else None
+        self.pooler = nn.ModuleDict({"dense": nn.Linear(width, width)}) if add_pooling_layer else None
+        self.grammar_table = nn.Embedding(config.grammar_table_size, width) if has_table else None
         is_projected = has_table and config.grammar_fusion == "concat"
-        self.grammar_projection = GrammarProjection(2 * width, width) if is_projected else None
+        self.grammar_projection = nn.Linear(2 * width, width) if is_projected else None
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -98,24 +103,35 @@ class SetModel(SetPreTrainedModel):
     def set_input_embeddings(self, value: nn.Embedding) -> None:
         self.embeddings.word_embeddings = value
 
-    def encode(self, tokens: Tokens, wanted: Tensor | None = None, states: list[Tensor] | None = None) -> Tensor:
-        """The final (tokens, width) vectors, or just the rows `wanted`. `states` collects the input of each layer."""
-        config, embeddings = self.config, self.embeddings
-        if tokens.max_seqlen > config.max_position_embeddings:
-            limit = config.max_position_embeddings
+    def embed(self, tokens: Tokens) -> Tensor:
+        """The sum of each token's word, grammar, segment and position embeddings."""
+        config, tables = self.config, self.embeddings
+        # SET keeps the tags' vectors in unused rows of the word embeddings.
+        tags = None if config.grammar == "none" else self._tags(tokens, "pos")
+        if tokens.embeddings is not None:
+            hidden = tokens.embeddings if tags is None else tokens.embeddings + tables.word_embeddings(tags)
+        elif tags is None:
+            hidden = tables.word_embeddings(tokens.ids)
+        else:  # one lookup for both, so that backward fills one gradient of the whole matrix and not two
+            hidden = tables.word_embeddings(torch.stack([tokens.ids, tags])).sum(0)
+        hidden = self._with_grammar_table("input", hidden, tokens, None) + tables.token_type_embeddings(tokens.segments)
+        hidden = tables.LayerNorm(hidden + tables.position_embeddings(tokens.positions))
+        return ops.dropout(hidden, config.hidden_dropout_prob if self.training else 0.0)
+
+    def encode(self, tokens: Tokens, rows: Tensor | None = None, outputs: LayerOutputs = LayerOutputs()) -> Tensor:  # noqa: B008
+        """The final vector of each token. Asking only for some `rows` saves most of the last layer's work."""
+        if tokens.max_seqlen > (limit := self.config.max_position_embeddings):
             raise ValueError(f"The input has {tokens.max_seqlen} tokens and the model takes {limit}; truncate it.")
-        if config.grammar == "none":
-            hidden = embeddings.word_embeddings(tokens.ids)
-        else:  # one lookup, so that backward fills one gradient of the whole matrix and not two
-            hidden = embeddings.word_embeddings(torch.stack([tokens.ids, self._tags(tokens, "pos")])).sum(0)
-        hidden = self._fuse("input", hidden, tokens, None) + embeddings.token_type_embeddings(tokens.segments)
-        hidden = embeddings.LayerNorm(hidden + embeddings.position_embeddings(tokens.positions))
-        hidden = dropout(hidden, config.hidden_dropout_prob, self.training)
-        for number, layer in enumerate(self.encoder["layer"], start=1):
-            if states is not None:
-                states.append(hidden)
-            hidden = layer(hidden, tokens, wanted if number == config.num_hidden_layers else None)
-        return self._fuse("output", hidden, tokens, wanted)
+        hidden, layers = self.embed(tokens), self.encoder["layer"]
+        for number, layer in enumerate(layers, start=1):
+            if outputs.hidden_states is not None:
+                outputs.hidden_states.append(hidden)
+            hidden, weights = layer(
+                hidden, tokens, rows if number == len(layers) else None, outputs.attentions is not None
+            )
+            if outputs.attentions is not None:
+                outputs.attentions.append(weights)
+        return self._with_grammar_table("output", hidden, tokens, rows)
 
     def pool(self, firsts: Tensor) -> Tensor:
         assert self.pooler is not None
@@ -125,47 +141,49 @@ class SetModel(SetPreTrainedModel):
         tags, name = (tokens.grammar, "grammar_ids") if kind == "pos" else (tokens.dependencies, "dependency_ids")
         if tags is None:
             raise ValueError(f"This model needs {name}. Tokenize with its SetTokenizer and pass the whole output.")
-        # A masked word's tag gives the word away, so it is hidden whoever did the masking.
+        # A masked word's tag would give the word away, so the model hides it even if the caller has not.
         return tags.masked_fill(tokens.ids == self.config.mask_token_id, self.config.mask_grammar_id)
 
-    def _fuse(self, place: str, hidden: Tensor, tokens: Tokens, wanted: Tensor | None) -> Tensor:
+    def _with_grammar_table(self, place: str, hidden: Tensor, tokens: Tokens, rows: Tensor | None) -> Tensor:
+        """Add or concatenate each token's row of the grammar table, if the model has one at this `place`."""
         if self.grammar_table is None or self.config.grammar_at != place:
             return hidden
         tags = self._tags(tokens, self.config.grammar_table)
-        features = self.grammar_table(tags if wanted is None else tags[wanted])
+        features = self.grammar_table(tags if rows is None else tags[rows])
         if self.grammar_projection is None:
             return hidden + features
-        return self.grammar_projection(torch.cat([hidden, features], dim=1))
+        return ops.linear(torch.cat([hidden, features], dim=1), self.grammar_projection)
 
-    def encode_padded(
-        self, tokens: Tokens, slots: Tensor, shape: torch.Size, wanted: Tensor | None, options: dict[str, Any]
-    ) -> tuple[Tensor, tuple[Tensor, ...] | None]:
-        """`encode` for the `forward` methods: also every layer's padded output, if `options` or the config asks."""
-        for name in ("inputs_embeds", "output_attentions", "encoder_hidden_states"):
-            if options.get(name) is not None and options[name] is not False:
-                raise ValueError(f"SET models do not support {name}.")
-        if not options.get("output_hidden_states", self.config.output_hidden_states):
-            return self.encode(tokens, wanted), None
-        states: list[Tensor] = []
-        hidden = self.encode(tokens, None, states)
-        padded = tuple(to_padded(state, slots, shape) for state in (*states, hidden))
-        return hidden if wanted is None else hidden[wanted], padded
+    def encode_for_output(
+        self, tokens: Tokens, rows: Tensor | None, options: dict[str, Any]
+    ) -> tuple[Tensor, dict[str, tuple[Tensor, ...]]]:
+        """`encode`, and the `hidden_states` and `attentions` of a model's output if `options` or the config ask."""
+        if options.get("encoder_hidden_states") is not None:
+            raise ValueError("SET models have no cross-attention, so they take no encoder_hidden_states.")
+        names = ("output_hidden_states", "output_attentions")
+        asked = (getattr(self.config, name) if options.get(name) is None else options[name] for name in names)
+        states, attentions = outputs = LayerOutputs(*([] if is_asked else None for is_asked in asked))
+        hidden = self.encode(tokens, rows if states is None else None, outputs)
+        extras = {} if attentions is None else {"attentions": tuple(attentions)}
+        if states is None:
+            return hidden, extras
+        extras["hidden_states"] = tuple(map(tokens.layout().add, [*states, hidden]))
+        return hidden if rows is None else hidden[rows], extras
 
     @can_return_tuple
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
         dependency_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **options: Any,
     ) -> BaseModelOutputWithPooling:
-        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
-        hidden, states = self.encode_padded(tokens, slots, input_ids.shape, None, options)
-        return BaseModelOutputWithPooling(
-            last_hidden_state=to_padded(hidden, slots, input_ids.shape),
-            pooler_output=None if self.pooler is None else self.pool(hidden[tokens.firsts]),
-            hidden_states=states,
-        )
+        tags = (grammar_ids, dependency_ids)
+        tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
+        hidden, extras = self.encode_for_output(tokens, None, options)
+        pooled = None if self.pooler is None else self.pool(hidden[tokens.firsts])
+        return BaseModelOutputWithPooling(tokens.layout().add(hidden), pooled, **extras)

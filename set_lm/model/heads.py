@@ -12,11 +12,9 @@ from transformers.modeling_outputs import MaskedLMOutput, SequenceClassifierOutp
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .config import SetConfig
-from .dropout import dropout
 from .encoder import SetModel, SetPreTrainedModel
-from .linear import Linear
-from .tokens import IGNORED, Tokens, to_padded, unpad
-from .vocabulary_loss import vocabulary_loss
+from .ops import ops
+from .tokens import IGNORED, Tokens, unpad
 
 TASKS = ("ForPreTraining", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 
@@ -27,11 +25,17 @@ class PreTrainingOutput(ModelOutput):
     prediction_logits: Tensor | None = None
     seq_relationship_logits: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
 
 
 def _mean(losses: Tensor) -> Tensor:
-    """Zero, not NaN, for a batch without labels."""
+    """The mean, which is zero rather than NaN for a batch without labels."""
     return losses.sum() / max(len(losses), 1)
+
+
+@torch.compiler.disable  # Inductor fails on a size that is the sum of two others (pytorch#183696)
+def _followed_by_firsts(rows: Tensor, tokens: Tokens) -> Tensor:
+    return torch.cat([rows, tokens.firsts])
 
 
 class VocabularyHead(nn.Module):
@@ -39,21 +43,22 @@ class VocabularyHead(nn.Module):
         super().__init__()
         width = config.hidden_size
         norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.transform = nn.ModuleDict({"dense": Linear(width, width), "LayerNorm": norm})
+        self.transform = nn.ModuleDict({"dense": nn.Linear(width, width), "LayerNorm": norm})
         self.activation = ACT2FN[config.hidden_act]
-        self.decoder = Linear(width, config.vocab_size)
-        # BERT's second name for the decoder's bias. transformers ties them; if we did, a missing pair would break.
+        self.decoder = nn.Linear(width, config.vocab_size)
+        # BERT's checkpoints have the decoder's bias under this name too. We leave the tying to transformers, since it
+        # cannot initialize an already tied pair that a checkpoint lacks.
         self.bias = nn.Parameter(torch.zeros(config.vocab_size)) if config.tie_word_embeddings else None
 
     def transformed(self, hidden: Tensor) -> Tensor:
-        return self.transform["LayerNorm"](self.activation(self.transform["dense"](hidden)))
+        return self.transform["LayerNorm"](self.activation(ops.linear(hidden, self.transform["dense"])))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.decoder(self.transformed(hidden))
+        return ops.linear(self.transformed(hidden), self.decoder)
 
     def loss(self, hidden: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        """As `vocabulary_loss` gives it."""
-        return vocabulary_loss(self.transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
+        """The summed cross-entropy with label smoothing, and without."""
+        return ops.vocabulary_loss(self.transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
 
 
 class _SetWithVocabularyHead(SetPreTrainedModel):
@@ -70,7 +75,7 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
         self.bert = SetModel(config, add_pooling_layer=predicts_next_sentence)
         self.cls: Any = nn.ModuleDict({"predictions": VocabularyHead(config)})
         if predicts_next_sentence:
-            self.cls["seq_relationship"] = Linear(config.hidden_size, 2)
+            self.cls["seq_relationship"] = nn.Linear(config.hidden_size, 2)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -87,21 +92,21 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
             self.cls.predictions.bias = decoder.bias
 
     def _predict_tokens(
-        self, tokens: Tokens, slots: Tensor, shape: torch.Size, labels: Tensor | None, options: dict[str, Any]
-    ) -> tuple[Tensor | None, Tensor | None, Tensor, tuple[Tensor, ...] | None]:
-        """The MLM loss, the padded logits, each sequence's first vector, and the hidden states."""
-        targets = slots.new_full(slots.shape, IGNORED) if labels is None else labels.flatten()[slots]
+        self, tokens: Tokens, labels: Tensor | None, options: dict[str, Any]
+    ) -> tuple[Tensor | None, Tensor | None, Tensor, dict[str, Any]]:
+        """The MLM loss, the padded logits, each sequence's first vector, and the layers' outputs if asked for."""
+        targets = torch.full_like(tokens.ids, IGNORED) if labels is None else tokens.layout().remove(labels)
         labelled = (targets != IGNORED).nonzero()[:, 0]
         is_sparse = self.training and labels is not None
-        rows = labelled if is_sparse else torch.arange(slots.shape[0], device=slots.device)
-        hidden, states = self.bert.encode_padded(tokens, slots, shape, torch.cat([rows, tokens.firsts]), options)
+        rows = labelled if is_sparse else torch.arange(targets.shape[0], device=targets.device)
+        hidden, extras = self.bert.encode_for_output(tokens, _followed_by_firsts(rows, tokens), options)
         hidden, firsts = hidden[: rows.shape[0]], hidden[rows.shape[0] :]
         if is_sparse:
-            return self.cls.predictions.loss(hidden, targets[rows])[0] / max(len(rows), 1), None, firsts, states
+            return self.cls.predictions.loss(hidden, targets[rows])[0] / max(len(rows), 1), None, firsts, extras
         logits, loss = self.cls.predictions(hidden), None
         if labels is not None:
             loss = _mean(functional.cross_entropy(logits[labelled], targets[labelled], reduction="none"))
-        return loss, to_padded(logits, slots, shape), firsts, states
+        return loss, tokens.layout().add(logits), firsts, extras
 
 
 class SetForPreTraining(_SetWithVocabularyHead):
@@ -114,7 +119,7 @@ class SetForPreTraining(_SetWithVocabularyHead):
     @can_return_tuple
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
@@ -122,15 +127,17 @@ class SetForPreTraining(_SetWithVocabularyHead):
         dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
         next_sentence_label: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **options: Any,
     ) -> PreTrainingOutput:
-        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
-        loss, logits, firsts, states = self._predict_tokens(tokens, slots, input_ids.shape, labels, options)
+        tags = (grammar_ids, dependency_ids)
+        tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
+        loss, logits, firsts, extras = self._predict_tokens(tokens, labels, options)
         next_logits = self.next_sentence_logits(firsts)
         if next_sentence_label is not None:
             next_loss = functional.cross_entropy(next_logits, next_sentence_label.flatten())
             loss = next_loss if loss is None else loss + next_loss
-        return PreTrainingOutput(loss, logits, next_logits, states)
+        return PreTrainingOutput(loss, logits, next_logits, **extras)
 
 
 class SetForMaskedLM(_SetWithVocabularyHead):
@@ -142,18 +149,20 @@ class SetForMaskedLM(_SetWithVocabularyHead):
     @can_return_tuple
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
         dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **options: Any,
     ) -> MaskedLMOutput:
-        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
-        loss, logits, _, states = self._predict_tokens(tokens, slots, input_ids.shape, labels, options)
-        return MaskedLMOutput(loss, logits, states)
+        tags = (grammar_ids, dependency_ids)
+        tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
+        loss, logits, _, extras = self._predict_tokens(tokens, labels, options)
+        return MaskedLMOutput(loss, logits, **extras)
 
 
 class _SetClassifier(SetPreTrainedModel):
@@ -161,18 +170,19 @@ class _SetClassifier(SetPreTrainedModel):
 
     def _dropped(self, hidden: Tensor) -> Tensor:
         rate = self.config.classifier_dropout
-        return dropout(hidden, self.config.hidden_dropout_prob if rate is None else rate, self.training)
+        rate = self.config.hidden_dropout_prob if rate is None else rate
+        return ops.dropout(hidden, rate if self.training else 0.0)
 
 
 class SetForSequenceClassification(_SetClassifier):
-    """One label means regression."""
+    """With `num_labels=1` it is a regression, as in BERT."""
 
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config)
         self.bert = SetModel(config)
         size = config.classifier_hidden_size
-        self.pre_classifier = Linear(config.hidden_size, size) if size else None
-        self.classifier = Linear(size or config.hidden_size, config.num_labels)
+        self.pre_classifier = nn.Linear(config.hidden_size, size) if size else None
+        self.classifier = nn.Linear(size or config.hidden_size, config.num_labels)
         self.post_init()
 
     def classify(self, firsts: Tensor) -> Tensor:
@@ -193,22 +203,24 @@ class SetForSequenceClassification(_SetClassifier):
     @can_return_tuple
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
         dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **options: Any,
     ) -> SequenceClassifierOutput:
-        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
-        firsts, states = self.bert.encode_padded(tokens, slots, input_ids.shape, tokens.firsts, options)
+        tags = (grammar_ids, dependency_ids)
+        tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
+        firsts, extras = self.bert.encode_for_output(tokens, tokens.firsts, options)
         logits, loss = self.classify(firsts), None
         if labels is not None:
             is_labelled = (labels.reshape(len(logits), -1) != IGNORED).any(1) | labels.is_floating_point()
             loss = _mean(self.losses(logits, labels)[is_labelled])
-        return SequenceClassifierOutput(loss, logits, states)
+        return SequenceClassifierOutput(loss, logits, **extras)
 
 
 class SetForTokenClassification(_SetClassifier):
@@ -217,7 +229,7 @@ class SetForTokenClassification(_SetClassifier):
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config)
         self.bert = SetModel(config, add_pooling_layer=False)
-        self.classifier = Linear(config.hidden_size, config.num_labels)
+        self.classifier = nn.Linear(config.hidden_size, config.num_labels)
         self.post_init()
 
     def classify(self, hidden: Tensor) -> Tensor:
@@ -226,19 +238,21 @@ class SetForTokenClassification(_SetClassifier):
     @can_return_tuple
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         grammar_ids: Tensor | None = None,
         dependency_ids: Tensor | None = None,
         labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         **options: Any,
     ) -> TokenClassifierOutput:
-        tokens, slots = unpad(input_ids, attention_mask, token_type_ids, position_ids, grammar_ids, dependency_ids)
-        hidden, states = self.bert.encode_padded(tokens, slots, input_ids.shape, None, options)
+        tags = (grammar_ids, dependency_ids)
+        tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
+        hidden, extras = self.bert.encode_for_output(tokens, None, options)
         logits, loss = self.classify(hidden), None
         if labels is not None:
-            targets = labels.flatten()[slots]
+            targets = tokens.layout().remove(labels)
             loss = _mean(functional.cross_entropy(logits, targets, reduction="none")[targets != IGNORED])
-        return TokenClassifierOutput(loss, to_padded(logits, slots, input_ids.shape), states)
+        return TokenClassifierOutput(loss, tokens.layout().add(logits), **extras)

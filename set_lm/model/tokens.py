@@ -1,4 +1,4 @@
-"""A batch without padding: its sequences end to end."""
+"""A batch without padding: the tokens of all its sequences, end to end."""
 
 from typing import NamedTuple
 
@@ -8,52 +8,87 @@ from torch import Tensor
 IGNORED = -100  # the label of a token or sequence that takes no part in the loss, as in torch and transformers
 
 
+class Padding(NamedTuple):
+    """Where the tokens lie in a (sequences, length) batch."""
+
+    is_real: Tensor  # (sequences, length)
+    slots: Tensor  # (tokens,): each token's index in the flattened batch
+
+    def add(self, rows: Tensor) -> Tensor:
+        """(tokens, ...) -> (sequences, length, ...), with zeros at the padding.
+
+        If the padding read some token instead, backward would add thousands of gradients into that one row, which CUDA
+        does one after another (pytorch#41162).
+        """
+        sequences, length = self.is_real.shape
+        padded = rows.new_zeros(sequences * length, *rows.shape[1:]).index_copy(0, self.slots, rows)
+        return padded.view(sequences, length, *rows.shape[1:])
+
+    def remove(self, padded: Tensor) -> Tensor:
+        """(sequences, length, ...) -> (tokens, ...)"""
+        return padded.flatten(0, 1).index_select(0, self.slots)
+
+    @classmethod
+    def on_the_right(cls, cu_seqlens: Tensor, length: int, tokens: int) -> "Padding":
+        """Found without a shape that depends on the data, so that a GPU need not be waited for."""
+        rows = cu_seqlens[:-1, None] + torch.arange(length, device=cu_seqlens.device)
+        is_real = rows < cu_seqlens[1:, None]
+        rows = rows.where(is_real, tokens).flatten()  # the padding writes to a spare place, which is then cut off
+        slots = rows.new_zeros(tokens + 1).scatter(0, rows, torch.arange(rows.shape[0], device=rows.device))
+        return cls(is_real, slots[:-1])
+
+
 class Tokens(NamedTuple):
     ids: Tensor  # (tokens,), like the next four
     grammar: Tensor | None
     dependencies: Tensor | None
     segments: Tensor
     positions: Tensor
-    cu_seqlens: Tensor  # (sequences + 1,) int32: where each sequence starts, then the total
+    cu_seqlens: Tensor  # (sequences + 1,) int32: where each sequence starts, followed by the number of tokens
     max_seqlen: int  # no sequence is longer
+    padding: Padding | None = None  # of the caller's batch, if the tokens came from one
+    embeddings: Tensor | None = None  # (tokens, width): the caller's own vectors, in the place of those of `ids`
 
     @property
     def firsts(self) -> Tensor:
         """The index of each sequence's first token, its [CLS]."""
         return self.cu_seqlens[:-1].long().clamp(max=self.ids.shape[0] - 1)
 
+    def layout(self) -> Padding:
+        return self.padding or Padding.on_the_right(self.cu_seqlens, self.max_seqlen, self.ids.shape[0])
+
 
 def unpad(
-    input_ids: Tensor,
+    input_ids: Tensor | None,
     attention_mask: Tensor | None,
     token_type_ids: Tensor | None,
     position_ids: Tensor | None,
     grammar_ids: Tensor | None,
     dependency_ids: Tensor | None,
-) -> tuple[Tokens, Tensor]:
-    """The real tokens of a (batch, length) input, and the index of each in that input flattened."""
+    inputs_embeds: Tensor | None,
+) -> Tokens:
+    """The real tokens of a padded batch, as transformers' models take it."""
+    if input_ids is None and inputs_embeds is not None:
+        input_ids = inputs_embeds.new_full(inputs_embeds.shape[:2], -1, dtype=torch.long)  # equal to no token's id
+    elif input_ids is None or inputs_embeds is not None:
+        raise ValueError("Pass exactly one of input_ids and inputs_embeds.")
     is_real = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask != 0
     tags = {"grammar_ids": grammar_ids, "dependency_ids": dependency_ids}
     for name, tensor in {"attention_mask": is_real, "token_type_ids": token_type_ids, **tags}.items():
         if tensor is not None and (tensor.dim() != 2 or tensor.shape != input_ids.shape):
-            raise ValueError(f"{name} has shape {tuple(tensor.shape)}, and input_ids {tuple(input_ids.shape)}.")
+            raise ValueError(f"{name} has shape {tuple(tensor.shape)}, and the input {tuple(input_ids.shape)}.")
     length = input_ids.shape[1]
     position_ids = torch.arange(length, device=input_ids.device) if position_ids is None else position_ids
-    slots = is_real.flatten().nonzero()[:, 0]
-    ids = input_ids.flatten()[slots]
-    tokens = Tokens(
+    padding = Padding(is_real, is_real.flatten().nonzero()[:, 0])
+    ids = padding.remove(input_ids)
+    return Tokens(
         ids,
-        None if grammar_ids is None else grammar_ids.flatten()[slots],
-        None if dependency_ids is None else dependency_ids.flatten()[slots],
-        torch.zeros_like(ids) if token_type_ids is None else token_type_ids.flatten()[slots],
-        position_ids.expand_as(input_ids).flatten()[slots],
+        None if grammar_ids is None else padding.remove(grammar_ids),
+        None if dependency_ids is None else padding.remove(dependency_ids),
+        torch.zeros_like(ids) if token_type_ids is None else padding.remove(token_type_ids),
+        padding.remove(position_ids.expand_as(input_ids)),
         torch.nn.functional.pad(is_real.sum(1).cumsum(0), (1, 0)).int(),
         length,
+        padding,
+        None if inputs_embeds is None else padding.remove(inputs_embeds),
     )
-    return tokens, slots
-
-
-def to_padded(rows: Tensor, slots: Tensor, shape: torch.Size) -> Tensor:
-    """(tokens, size) -> (batch, length, size), with zeros at the padding."""
-    padded = rows.new_zeros(shape[0] * shape[1], rows.shape[-1])
-    return padded.index_copy(0, slots, rows).view(shape[0], shape[1], -1)

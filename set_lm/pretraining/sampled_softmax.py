@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from set_lm.data.batches import Batch
+from set_lm.model.ops import ops
 from set_lm.model.tokens import IGNORED
-from set_lm.model.vocabulary_loss import vocabulary_loss
 
 STRIDE = 16
 _ABSENT = -1e4  # a logit that takes no part in the softmax
@@ -52,7 +52,7 @@ class SampledSoftmax:
         passing = functional.pad(weight.new_ones(1, 1), (weight.shape[1], 0))
         weight, bias = torch.cat([functional.pad(weight, (0, 1)), passing]), functional.pad(bias, (0, 1))
         labels = places.masked_fill(batch.row_labels == IGNORED, IGNORED)
-        return vocabulary_loss(torch.cat([hidden, own[:, None]], dim=1), weight, bias, labels)[0]
+        return ops.vocabulary_loss(torch.cat([hidden, own[:, None]], dim=1), weight, bias, labels)[0]
 
 
 @torch.no_grad()
@@ -62,5 +62,7 @@ def estimated_plain_loss(decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
     firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, bounds[-1]), bounds)
     counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * bounds.diff()
     rows = (firsts[:-1] + any_number % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)
-    losses = functional.cross_entropy(decoder(hidden[rows]).float(), batch.row_labels[rows], reduction="none")
+    losses = functional.cross_entropy(
+        ops.linear(hidden[rows], decoder).float(), batch.row_labels[rows], reduction="none"
+    )
     return (losses * counts).sum()

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from set_lm.data.batches import LazyExamples
-from set_lm.model.gpu_kernels import fits_tensor_cores, has_flash_attention, why_no_triton
-from set_lm.model.switches import CPU_KERNELS, FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
+from set_lm.kernels.gpu.availability import fits_tensor_cores, has_flash_attention, why_no_triton
+from set_lm.kernels.switches import CPU_KERNELS, FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
 from set_lm.progress import explained
 
 from .objective import Losses, Objective, stacked_losses

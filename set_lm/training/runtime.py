@@ -18,7 +18,7 @@ from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.devices import choose_precision, launched_with_deepspeed, require_working_gpu, should_use_gpu
 from set_lm.hardware.threads import share_the_cores
-from set_lm.model import switches
+from set_lm.kernels import switches
 from set_lm.progress import say
 
 from .config import TrainConfig

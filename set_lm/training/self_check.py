@@ -17,7 +17,7 @@ from torch import Tensor
 
 from set_lm.data.batches import LazyExamples, to_batch
 from set_lm.errors import UserError, first_line
-from set_lm.model import switches
+from set_lm.kernels import switches
 
 from .engines import WeightUpdate
 from .gradients import Gradients

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from set_lm.data.batches import Batch, Examples, to_batch, to_device
-from set_lm.model import switches
+from set_lm.kernels import switches
 
 from .engines import PlainEngine, ZeroEngine
 from .fast_paths import choose_fast_paths

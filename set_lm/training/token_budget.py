@@ -9,7 +9,7 @@ import torch
 
 from set_lm.data.batches import LazyExamples, padded_length
 from set_lm.errors import UserError
-from set_lm.model.switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
+from set_lm.kernels.switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
 from set_lm.progress import say
 
 T = TypeVar("T")

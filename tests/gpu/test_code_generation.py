@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from set_lm.data.batches import to_batch
-from set_lm.model import switches
+from set_lm.kernels import switches
 from set_lm.settings.presets import presets
 from set_lm.training.fast_paths import compiled, suitable_paths
 from set_lm.training.objective import stacked_losses
@@ -50,7 +50,7 @@ def generate_for_many_batches(task, runtime, without=(), as_zero=False):
 def test_each_preset(full_size_corpus, preset):
     options = ["--config", preset, *TWO_LAYERS, *(MINILM_SHAPE if preset == "set-22m" else [])]
     forward = generate_for_many_batches(*pretraining(full_size_corpus, *options))
-    assert "attention_gpu" in forward and "vocabulary_loss_gpu" in forward
+    assert "set_lm.attention" in forward and "set_lm.vocabulary_loss" in forward
 
 
 def test_as_zero_runs_it_in_fp16_on_long_sequences(full_size_corpus):

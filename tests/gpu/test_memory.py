@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from set_lm.data.batches import to_batch
-from set_lm.model import switches
+from set_lm.kernels import switches
 from set_lm.training.objective import stacked_losses
 from set_lm.training.step import Stepper
 from set_lm.training.token_budget import bytes_per_token

@@ -24,12 +24,12 @@ def chosen(corpus, *options):
 @contextmanager
 def faulty_attention(fault):
     """`fault` gets the kernel's dropout rate and its output: the context, or in backward the gradient."""
-    from set_lm.model import attention_gpu
+    from set_lm.kernels.gpu import attention as attention_gpu
 
     launch = attention_gpu._launch
 
-    def launch_with_fault(kernel, qkv, bounds, rate, *tensors):
-        launch(kernel, qkv, bounds, rate, *tensors)
+    def launch_with_fault(kernel, qkv, cu_seqlens, rate, *tensors):
+        launch(kernel, qkv, cu_seqlens, rate, *tensors)
         fault(rate, tensors[1] if kernel is attention_gpu._forward else tensors[-1])
 
     with pytest.MonkeyPatch.context() as patch:
@@ -76,7 +76,7 @@ def test_attention_that_is_slightly_wrong_is_turned_off(corpus, fault, precision
 
 
 def test_a_loss_kernel_whose_gradients_are_three_percent_off_is_turned_off(corpus):
-    from set_lm.model import vocabulary_loss_gpu
+    from set_lm.kernels.gpu import vocabulary_loss as vocabulary_loss_gpu
 
     kernel = vocabulary_loss_gpu._logits_to_gradients
     run_kernel = kernel._run
@@ -149,7 +149,7 @@ def test_a_fault_on_one_rank_turns_the_path_off_on_all(corpus, tmp_path):
     script = tmp_path / "second_rank_is_faulty.py"
     script.write_text(
         "import os, runpy, torch\n"
-        "from set_lm.model import attention_gpu\n"
+        "from set_lm.kernels.gpu import attention as attention_gpu\n"
         "from set_lm.training.gradients import Gradients\n"
         "add = Gradients.add\n"
         "def add_if_small(self, batch, weights):\n"

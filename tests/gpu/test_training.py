@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from set_lm.data.batches import to_batch
-from set_lm.model import switches
-from set_lm.model.gpu_kernels import why_no_triton
+from set_lm.kernels import switches
+from set_lm.kernels.gpu.availability import why_no_triton
 from set_lm.training.fast_paths import choose_fast_paths
 from set_lm.training.log import read_log
 from set_lm.training.objective import stacked_losses

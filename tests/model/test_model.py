@@ -7,6 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import set_lm
 from set_lm import SetConfig, SetForMaskedLM, SetForPreTraining, SetForSequenceClassification, SetModel
+from set_lm.model.encoder import Role
 from set_lm.text.tags import MASK_TAG_ID
 
 SHAPE = {
@@ -174,3 +175,60 @@ def test_saving_and_loading_loses_nothing(tagged, tmp_path):
 
 def test_the_default_shape_has_the_papers_size():
     assert SetForPreTraining(SetConfig()).num_parameters() / 1e6 == pytest.approx(6.05, abs=0.005)
+
+
+@pytest.mark.parametrize("mask", [MASK, MASK.flip(1)], ids=["padded on the right", "padded on the left"])
+def test_embeddings_go_in_and_attention_weights_come_out_as_in_bert(inputs, tmp_path, mask):
+    bert_and_set("Model", tmp_path)
+    models = [
+        kind.from_pretrained(tmp_path, attn_implementation="eager") for kind in (transformers.BertModel, SetModel)
+    ]
+    vectors = [torch.randn(6, 40, 48, generator=torch.Generator().manual_seed(0)).requires_grad_() for _ in models]
+    theirs, ours = (
+        model(inputs_embeds=given, attention_mask=mask, output_attentions=True)
+        for model, given in zip(models, vectors, strict=True)
+    )
+    torch.testing.assert_close(ours[0][mask], theirs[0][mask], atol=1e-5, rtol=0)
+    for mine, expected in zip(ours.attentions, theirs.attentions, strict=True):
+        torch.testing.assert_close(mine.transpose(1, 2)[mask], expected.transpose(1, 2)[mask], atol=1e-5, rtol=0)
+    (ours[0][mask][:, 0].sum() + theirs[0][mask][:, 0].sum()).backward()
+    torch.testing.assert_close(vectors[1].grad, vectors[0].grad, atol=1e-5, rtol=1e-4)
+
+
+def test_given_embeddings_still_get_their_tags(tagged):
+    model = SetForSequenceClassification(SetConfig(**SHAPE))
+    expected, vectors = model(**tagged).logits, model.get_input_embeddings()(tagged.pop("input_ids"))
+    torch.testing.assert_close(model(**tagged, inputs_embeds=vectors).logits, expected)
+    with pytest.raises(ValueError, match="exactly one of"):
+        model(**tagged)
+
+
+def test_gradient_checkpointing_computes_the_layers_again_with_the_same_dropout(tagged, tmp_path):
+    SetForMaskedLM(SetConfig(**SHAPE | {"hidden_dropout_prob": 0.1})).save_pretrained(tmp_path)
+    models = [SetForMaskedLM.from_pretrained(tmp_path, attn_implementation="sdpa").train() for _ in range(2)]
+    models[1].gradient_checkpointing_enable()
+    labels, calls = some_of(tagged["input_ids"]), []
+    for model in models:
+        model.bert.encoder["layer"][0].attention["self"].register_forward_hook(lambda *_, m=model: calls.append(m))
+        torch.manual_seed(0)
+        model(**tagged, labels=labels).loss.backward()
+    assert calls == [models[0], models[1], models[1]]
+    assert_same_gradients(*models)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_dynamic_quantization_converts_every_linear_layer(tagged):
+    model = SetForSequenceClassification(SetConfig(**SHAPE, grammar_table="pos", grammar_fusion="concat")).eval()
+    quantized = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
+    assert not any(isinstance(module, torch.nn.Linear) for module in quantized.modules())
+    with torch.no_grad():
+        assert 0 < (quantized(**tagged).logits - model(**tagged).logits).abs().max() < 0.1
+
+
+def test_the_model_knows_what_its_parameters_are():
+    model = SetForPreTraining(SetConfig(**SHAPE, grammar_table="pos"))
+    roles = model.parameter_roles()
+    assert roles["cls.predictions.decoder.weight"] is roles["bert.embeddings.LayerNorm.bias"] is Role.EMBEDDING
+    assert roles["bert.encoder.layer.1.output.dense.weight"] is Role.LAYER
+    assert roles["bert.grammar_table.weight"] is Role.GRAMMAR and roles["bert.pooler.dense.bias"] is Role.POOLER
+    assert roles["cls.seq_relationship.weight"] is Role.HEAD

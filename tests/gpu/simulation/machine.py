@@ -12,7 +12,8 @@ from torch._dynamo.device_interface import CudaInterface
 from torch._subclasses import fake_tensor
 from triton.backends.compiler import GPUTarget
 
-from set_lm.model import attention, attention_gpu, vocabulary_loss_gpu
+from set_lm.kernels.gpu import attention as attention_gpu
+from set_lm.kernels.gpu import vocabulary_loss as vocabulary_loss_gpu
 
 from . import inductor, stand_ins
 from .card import CARD, CardTensor, Graph
@@ -93,7 +94,7 @@ def install(card):
     triton.runtime.driver.set_active(TritonDriver())
     _replace_torch_cuda()
     _prepare_the_compiler()
-    attention.functional = stand_ins
+    torch.nn.functional.scaled_dot_product_attention = stand_ins.scaled_dot_product_attention
     attention_gpu._launch = stand_ins.launch_attention
     vocabulary_loss_gpu._logits_to_gradients = stand_ins.LogitsToGradients()
     torch.utils._foreach_utils._foreach_supported_types.append(CardTensor)

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 import torch
 from torch.nn import functional
 
-from set_lm.model.attention_cpu import CpuAttention
+from set_lm.kernels.cpu.attention import CpuAttention
 
 aten = torch.ops.aten
+_cpu_attention = functional.scaled_dot_product_attention  # before it is replaced
 _THREAD = ThreadPoolExecutor(1)  # autograd is switched off inside an operator, but only for the thread that calls it
 
 
@@ -31,22 +32,24 @@ def _gradients(function, inputs, upstream):
     return _THREAD.submit(work).result()
 
 
-def _flat_attention(qkv, bounds, rate, seed):
+def _flat_attention(qkv, cu_seqlens, rate, seed):
     with _seeded(seed):
-        return CpuAttention.apply(qkv.float(), bounds, rate).to(qkv.dtype)
+        return CpuAttention.apply(qkv.float(), cu_seqlens, rate).to(qkv.dtype)
 
 
-def _flash_forward(queries, keys, values, bounds, _, longest, __, rate, *flags):
-    assert queries.dtype in (torch.float16, torch.bfloat16) and bounds.dtype == torch.int32
-    assert bounds.diff().max() <= longest
+def _flash_forward(queries, keys, values, cu_seqlens, _, longest, __, rate, *flags):
+    assert queries.dtype in (torch.float16, torch.bfloat16) and cu_seqlens.dtype == torch.int32
+    assert cu_seqlens.diff().max() <= longest
     seed = torch.randint(2**31, (2,))
-    context = _flat_attention(torch.stack([queries, keys, values], 1), bounds, rate, seed[0]).view(queries.shape)
+    context = _flat_attention(torch.stack([queries, keys, values], 1), cu_seqlens, rate, seed[0]).view(queries.shape)
     return context, torch.empty(queries.shape[1], len(queries)), seed, torch.empty(()), torch.empty(0)
 
 
-def _flash_backward(upstream, queries, keys, values, context, norms, bounds, _, __, ___, rate, causal, seed, *_4, **_5):
+def _flash_backward(
+    upstream, queries, keys, values, context, norms, cu_seqlens, _, __, ___, rate, causal, seed, *_4, **_5
+):
     def attention(*parts):
-        return _flat_attention(torch.stack(parts, 1), bounds, rate, seed[0]).view(queries.shape)
+        return _flat_attention(torch.stack(parts, 1), cu_seqlens, rate, seed[0]).view(queries.shape)
 
     return _gradients(attention, (queries, keys, values), upstream)
 
@@ -54,7 +57,7 @@ def _flash_backward(upstream, queries, keys, values, context, norms, bounds, _, 
 def _masked_attention(queries, keys, values, bias, rate, seed):
     with _seeded(seed):
         parts = (part.float() for part in (queries, keys, values, bias))
-        return functional.scaled_dot_product_attention(*parts, dropout_p=rate).to(queries.dtype)
+        return _cpu_attention(*parts, dropout_p=rate).to(queries.dtype)
 
 
 def _efficient_forward(queries, keys, values, bias, with_norms, rate=0.0):
@@ -75,12 +78,12 @@ def scaled_dot_product_attention(queries, keys, values, mask, dropout):
     return aten._scaled_dot_product_efficient_attention(queries, keys, values, bias, True, dropout)[0]
 
 
-def launch_attention(kernel, qkv, bounds, rate, seed, context, norms, upstream=None, grad=None):
+def launch_attention(kernel, qkv, cu_seqlens, rate, seed, context, norms, upstream=None, grad=None):
     """For `attention_gpu._launch`."""
     if upstream is None:
-        context.copy_(_flat_attention(qkv, bounds, rate, seed[0]))
+        context.copy_(_flat_attention(qkv, cu_seqlens, rate, seed[0]))
     else:
-        grad.copy_(_gradients(lambda part: _flat_attention(part, bounds, rate, seed[0]), [qkv], upstream)[0])
+        grad.copy_(_gradients(lambda part: _flat_attention(part, cu_seqlens, rate, seed[0]), [qkv], upstream)[0])
 
 
 class LogitsToGradients:

@@ -1,16 +1,12 @@
 # mypy: disable-error-code="no-untyped-def,name-defined"
 """`vocabulary_loss` on a GPU. The logits are written once, and turned into their gradients where they lie."""
 
-from importlib import import_module
 from typing import Any
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
-
-from .gpu_kernels import operator_name
-
-# No import statement, or transformers would refuse to load an export where Triton is missing.
-triton, tl = import_module("triton"), import_module("triton.language")
 
 _TILING = {"BLOCK": 8192, "num_warps": 16}
 
@@ -20,7 +16,7 @@ def gpu_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoo
     return smoothed, plain.detach()
 
 
-@torch.library.custom_op(operator_name(__name__), mutates_args=())
+@torch.library.custom_op("set_lm::vocabulary_loss", mutates_args=())
 def _loss_and_gradients(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from .cpu_kernels import flat_array, kernel_threads, thread_rows
+from .launching import flat_array, kernel_threads, thread_rows
 from .simd import LANES, copysign, exp, fma, load, padded, scratch, splat, store
 
 

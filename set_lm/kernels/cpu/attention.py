@@ -1,7 +1,7 @@
 """Fused attention over sequences of any lengths, with dropout, for CPUs.
 
-One head of one sequence fits in the cache, so nothing is padded, masked or kept for the backward pass. Scores are laid
-out as (key, query): a vector holds 16 queries, and softmax needs no sums across lanes.
+One head of one sequence fits in the cache, so nothing is padded or masked, and backward computes the weights again.
+Scores are laid out as (key, query). A vector then holds 16 queries, and softmax needs no sums across its lanes.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from .cpu_kernels import draw_seed, flat_array, kernel_threads
+from .launching import draw_seed, flat_array, kernel_threads
 from .simd import LANES, dropout_factors, exp, fma, item, load, maximum, padded, scratch, splat, store
 
 Settings = tuple[int, int, float, int, int]  # heads, head size, dropout rate, seed, threads
@@ -19,21 +19,25 @@ Settings = tuple[int, int, float, int, int]  # heads, head size, dropout rate, s
 
 class CpuAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, bounds: Tensor, dropout: float) -> Tensor:
+    def forward(ctx: Any, qkv: Tensor, cu_seqlens: Tensor, dropout: float) -> Tensor:
         tokens, _, heads, size = qkv.shape
         qkv, output = qkv.contiguous(), qkv.new_empty(tokens, heads * size)
-        ctx.save_for_backward(qkv, bounds)
+        ctx.save_for_backward(qkv, cu_seqlens)
         ctx.settings = (heads, size, float(dropout), draw_seed() if dropout else 0, kernel_threads())
-        _forward(flat_array(qkv), flat_array(output), bounds.numpy(), ctx.settings)
+        _forward(flat_array(qkv), flat_array(output), cu_seqlens.numpy(), ctx.settings)
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, None, None]:
-        qkv, bounds = ctx.saved_tensors
+        qkv, cu_seqlens = ctx.saved_tensors
         qkv_grad = torch.empty_like(qkv)
         _backward(
-            flat_array(qkv), flat_array(output_grad.contiguous()), flat_array(qkv_grad), bounds.numpy(), ctx.settings
+            flat_array(qkv),
+            flat_array(output_grad.contiguous()),
+            flat_array(qkv_grad),
+            cu_seqlens.numpy(),
+            ctx.settings,
         )
         return qkv_grad, None, None
 
@@ -151,10 +155,10 @@ def _softmax_backward(grads: np.ndarray, weights: np.ndarray, length: int, scale
 
 
 @njit(cache=True)
-def _longest(bounds: np.ndarray) -> int:
+def _longest(cu_seqlens: np.ndarray) -> int:
     longest = 1
-    for sequence in range(len(bounds) - 1):
-        longest = max(longest, bounds[sequence + 1] - bounds[sequence])
+    for sequence in range(len(cu_seqlens) - 1):
+        longest = max(longest, cu_seqlens[sequence + 1] - cu_seqlens[sequence])
     return padded(longest)
 
 
@@ -165,22 +169,24 @@ def _owner(sequence: int, head: int, heads: int, threads: int) -> int:
 
 
 @njit(cache=True, parallel=True, nogil=True)
-def _forward(qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: Settings) -> None:
+def _forward(qkv: np.ndarray, output: np.ndarray, cu_seqlens: np.ndarray, settings: Settings) -> None:
     for thread in prange(settings[-1]):
-        _forward_share(np.int64(thread), qkv, output, bounds, settings)
+        _forward_share(np.int64(thread), qkv, output, cu_seqlens, settings)
 
 
 @njit(cache=True)
-def _forward_share(thread: int, qkv: np.ndarray, output: np.ndarray, bounds: np.ndarray, settings: Settings) -> None:
+def _forward_share(
+    thread: int, qkv: np.ndarray, output: np.ndarray, cu_seqlens: np.ndarray, settings: Settings
+) -> None:
     heads, size, rate, seed, threads = settings
-    width, longest = heads * size, _longest(bounds)
+    width, longest = heads * size, _longest(cu_seqlens)
     q, k, v, spare = scratch(4, longest * padded(size))
     (weights,) = scratch(1, longest * longest)
-    for job in range((len(bounds) - 1) * heads):
+    for job in range((len(cu_seqlens) - 1) * heads):
         sequence, head = divmod(job, heads)
         if _owner(sequence, head, heads, threads) != thread:
             continue
-        start, length = np.int64(bounds[sequence]), np.int64(bounds[sequence + 1] - bounds[sequence])
+        start, length = np.int64(cu_seqlens[sequence]), np.int64(cu_seqlens[sequence + 1] - cu_seqlens[sequence])
         _attention_weights(weights, (q, k, v), spare, qkv, 3 * start * width + head * size, width, length, size)
         if rate:
             _drop(weights, length, rate, seed + job * longest * longest)
@@ -190,25 +196,30 @@ def _forward_share(thread: int, qkv: np.ndarray, output: np.ndarray, bounds: np.
 
 @njit(cache=True, parallel=True, nogil=True)
 def _backward(
-    qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, bounds: np.ndarray, settings: Settings
+    qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, cu_seqlens: np.ndarray, settings: Settings
 ) -> None:
     for thread in prange(settings[-1]):
-        _backward_share(np.int64(thread), qkv, output_grad, qkv_grad, bounds, settings)
+        _backward_share(np.int64(thread), qkv, output_grad, qkv_grad, cu_seqlens, settings)
 
 
 @njit(cache=True)
 def _backward_share(
-    thread: int, qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, bounds: np.ndarray, settings: Settings
+    thread: int,
+    qkv: np.ndarray,
+    output_grad: np.ndarray,
+    qkv_grad: np.ndarray,
+    cu_seqlens: np.ndarray,
+    settings: Settings,
 ) -> None:
     heads, size, rate, seed, threads = settings
-    width, longest, row = heads * size, _longest(bounds), padded(size)
+    width, longest, row = heads * size, _longest(cu_seqlens), padded(size)
     q, k, v, out_grad, spare = scratch(5, longest * row)
     weights, grads = scratch(2, longest * longest)
-    for job in range((len(bounds) - 1) * heads):
+    for job in range((len(cu_seqlens) - 1) * heads):
         sequence, head = divmod(job, heads)
         if _owner(sequence, head, heads, threads) != thread:
             continue
-        start, length = np.int64(bounds[sequence]), np.int64(bounds[sequence + 1] - bounds[sequence])
+        start, length = np.int64(cu_seqlens[sequence]), np.int64(cu_seqlens[sequence + 1] - cu_seqlens[sequence])
         at, columns = 3 * start * width + head * size, padded(length)
         _attention_weights(weights, (q, k, v), spare, qkv, at, width, length, size)
         _read(out_grad, output_grad, start * width + head * size, width, length, size)

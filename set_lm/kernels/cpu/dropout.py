@@ -6,21 +6,12 @@ import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
-from torch.nn import functional
 
-from .cpu_kernels import draw_seed, flat_array, kernel_threads, runs_on_cpu_kernels
+from .launching import flat_array, kernel_threads
 from .simd import LANES, dropout_factors, load, store
 
 
-def dropout(hidden: Tensor, rate: float, training: bool) -> Tensor:
-    if not (training and rate):
-        return hidden
-    if runs_on_cpu_kernels(hidden) and rate < 1:
-        return _CpuDropout.apply(hidden, float(rate), draw_seed())
-    return functional.dropout(hidden, rate)
-
-
-class _CpuDropout(torch.autograd.Function):
+class CpuDropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, rate: float, seed: int) -> Tensor:
         ctx.settings = (rate, seed)
@@ -31,7 +22,7 @@ class _CpuDropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, None, None]:
-        return _CpuDropout.apply(output_grad, *ctx.settings), None, None
+        return CpuDropout.apply(output_grad, *ctx.settings), None, None
 
 
 @njit(cache=True, parallel=True, nogil=True)

@@ -1,36 +1,32 @@
 # mypy: disable-error-code="no-untyped-def,name-defined"
-"""Fused attention in Triton, for many short sequences, where FlashAttention's tiles of 128 are mostly padding.
+"""Fused attention in Triton, for short sequences, on which FlashAttention's tiles of 128 would be mostly padding.
 
-A program takes one head of one sequence. Backward recomputes the weights and adds nothing atomically, so it is
-reproducible.
+Each program computes one head of one sequence. Backward computes the weights again rather than storing them, and uses
+no atomic additions, so its results are reproducible.
 """
 
-from importlib import import_module
 from typing import Any
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
-
-from .gpu_kernels import operator_name
-
-# No import statement, or transformers would refuse to load an export where Triton is missing.
-triton, tl = import_module("triton"), import_module("triton.language")
 
 _BUSY_PROGRAMS = 2048  # with fewer heads in a batch than this, several programs share each one's blocks
 _TILING = {"BLOCK": 32, "num_stages": 1}
 
 
-def gpu_attention(qkv: Tensor, bounds: Tensor, dropout: float) -> Tensor:
-    seed = torch.randint(2**31, (1,), device=qkv.device) if dropout else bounds  # on the device, for CUDA graphs
-    return _attend(qkv.contiguous(), bounds, seed, dropout)[0]
+def gpu_attention(qkv: Tensor, cu_seqlens: Tensor, dropout: float) -> Tensor:
+    seed = torch.randint(2**31, (1,), device=qkv.device) if dropout else cu_seqlens  # on the device, for CUDA graphs
+    return _attend(qkv.contiguous(), cu_seqlens, seed, dropout)[0]
 
 
-def _launch(kernel: Any, qkv: Tensor, bounds: Tensor, dropout: float, *tensors: Tensor) -> None:
-    heads, size, sequences = qkv.shape[2], qkv.shape[3], bounds.shape[0] - 1
+def _launch(kernel: Any, qkv: Tensor, cu_seqlens: Tensor, dropout: float, *tensors: Tensor) -> None:
+    heads, size, sequences = qkv.shape[2], qkv.shape[3], cu_seqlens.shape[0] - 1
     grid = (sequences * heads, min(-(-_BUSY_PROGRAMS // (sequences * heads)), 8))
     constants = {"HEADS": heads, "SIZE": size, "PADDED": max(triton.next_power_of_2(size), 16), "RATE": dropout}
     with torch.cuda.device_of(qkv):
-        kernel[grid](qkv, bounds, *tensors, **constants, **_TILING, num_warps=2 if size <= 32 else 4)
+        kernel[grid](qkv, cu_seqlens, *tensors, **constants, **_TILING, num_warps=2 if size <= 32 else 4)
 
 
 def _outputs(qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
@@ -39,19 +35,19 @@ def _outputs(qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     return qkv.new_empty(tokens, heads * size), qkv.new_empty(tokens, heads, dtype=torch.float32)
 
 
-@torch.library.custom_op(operator_name(__name__), mutates_args=())
-def _attend(qkv: Tensor, bounds: Tensor, seed: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
+@torch.library.custom_op("set_lm::attention", mutates_args=())
+def _attend(qkv: Tensor, cu_seqlens: Tensor, seed: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
     context, norms = _outputs(qkv)
-    _launch(_forward, qkv, bounds, dropout, seed, context, norms)
+    _launch(_forward, qkv, cu_seqlens, dropout, seed, context, norms)
     return context, norms
 
 
-@torch.library.custom_op(operator_name(__name__) + "_backward", mutates_args=())
+@torch.library.custom_op("set_lm::attention_backward", mutates_args=())
 def _attend_backward(
-    qkv: Tensor, bounds: Tensor, seed: Tensor, context: Tensor, norms: Tensor, upstream: Tensor, dropout: float
+    qkv: Tensor, cu_seqlens: Tensor, seed: Tensor, context: Tensor, norms: Tensor, upstream: Tensor, dropout: float
 ) -> Tensor:
     grad = torch.empty_like(qkv)
-    _launch(_backward, qkv, bounds, dropout, seed, context, norms, upstream.contiguous(), grad)
+    _launch(_backward, qkv, cu_seqlens, dropout, seed, context, norms, upstream.contiguous(), grad)
     return grad
 
 
@@ -71,11 +67,11 @@ _attend_backward.register_fake(lambda qkv, *_: torch.empty_like(qkv))
 
 
 @triton.jit
-def _sequence(bounds, HEADS: tl.constexpr):
+def _sequence(cu_seqlens, HEADS: tl.constexpr):
     """This program's first token, its sequence's length, and its head."""
     sequence = tl.program_id(0) // HEADS
-    start = tl.load(bounds + sequence)
-    return start.to(tl.int64), tl.load(bounds + sequence + 1) - start, tl.program_id(0) % HEADS
+    start = tl.load(cu_seqlens + sequence)
+    return start.to(tl.int64), tl.load(cu_seqlens + sequence + 1) - start, tl.program_id(0) % HEADS
 
 
 @triton.jit
@@ -110,12 +106,12 @@ def _dropped(weights, seed, queries, keys, RATE: tl.constexpr):
 
 @triton.jit
 def _forward(
-    qkv, bounds, seed, context, norms,
+    qkv, cu_seqlens, seed, context, norms,
     HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr, RATE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     SCALE: tl.constexpr = 1.4426950408889634 / SIZE**0.5  # in base 2
-    start, length, head = _sequence(bounds, HEADS)
+    start, length, head = _sequence(cu_seqlens, HEADS)
     qkv += start * 3 * WIDTH + head * SIZE
     for first_query in range(tl.program_id(1) * BLOCK, length, tl.num_programs(1) * BLOCK):
         rows = first_query + tl.arange(0, BLOCK)
@@ -140,7 +136,7 @@ def _forward(
 def _query_block(
     qkv, context, upstream, norms, rows, length, HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr
 ):
-    """The queries, their context's gradient, its product with the context, and their norms."""
+    """For a block of queries: them, their output's gradient, its dot product with the output, and their `norms`."""
     incoming = _load(upstream, rows, length, HEADS * SIZE, SIZE, PADDED)
     outputs = _load(context, rows, length, HEADS * SIZE, SIZE, PADDED)
     mean = tl.sum(incoming.to(tl.float32) * outputs.to(tl.float32), 1)
@@ -150,12 +146,12 @@ def _query_block(
 
 @triton.jit
 def _backward(
-    qkv, bounds, seed, context, norms, upstream, grad,
+    qkv, cu_seqlens, seed, context, norms, upstream, grad,
     HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr, RATE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     SCALE: tl.constexpr = 1.4426950408889634 / SIZE**0.5
-    start, length, head = _sequence(bounds, HEADS)
+    start, length, head = _sequence(cu_seqlens, HEADS)
     qkv, grad = qkv + start * 3 * WIDTH + head * SIZE, grad + start * 3 * WIDTH + head * SIZE
     context, upstream = context + start * WIDTH + head * SIZE, upstream + start * WIDTH + head * SIZE
     norms += start * HEADS + head

@@ -7,7 +7,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from .cpu_kernels import draw_seed, flat_array, kernel_threads, thread_rows
+from .launching import draw_seed, flat_array, kernel_threads, thread_rows
 from .simd import LANES, dropout_factors, fma, load, padded, scratch, splat, store, total
 
 Settings = tuple[float, int, int]  # dropout rate, seed, threads

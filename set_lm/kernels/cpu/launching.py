@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .switches import CPU_KERNELS, is_on
+from ..switches import CPU_KERNELS, is_on
 
 
 def runs_on_cpu_kernels(tensor: Tensor) -> bool:

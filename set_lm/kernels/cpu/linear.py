@@ -1,10 +1,10 @@
 """Matrix products by the fastest library for the processor."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from .cpu_kernels import runs_on_cpu_kernels
+from .launching import runs_on_cpu_kernels
 
 # MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
 _CONVOLUTION_IS_FASTER = (
@@ -13,12 +13,8 @@ _CONVOLUTION_IS_FASTER = (
 _CONVOLUTION_MIN_TOKENS = 128
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
-
-
-def linear(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def matmul(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`, on any device."""
     if (
         _CONVOLUTION_IS_FASTER
         and not torch.compiler.is_compiling()  # before the size, which would be fixed by being looked at

@@ -7,40 +7,22 @@ import numpy as np
 import torch
 from numba import njit, prange
 from torch import Tensor
-from torch.nn import functional
 
-from .cpu_kernels import flat_array, kernel_threads, runs_on_cpu_kernels, thread_rows
-from .linear import linear
+from set_lm.model.tokens import IGNORED
+
+from .launching import flat_array, kernel_threads, thread_rows
 from .simd import LANES, exp, fma, lane, load, maximum, splat, store, total
-from .switches import TRITON_LOSS, is_on
-from .tokens import IGNORED
 
 _CHUNK_ROWS = 1536
 # Fresh memory for the logits costs more in page faults than their matmul, so each thread keeps one buffer.
 _buffers = threading.local()
 
 
-def vocabulary_loss(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """Summed over the targets that are not `IGNORED`: the loss to optimize, and the plain cross-entropy, detached."""
-    device = hidden.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-    if hidden.is_cuda and hidden.requires_grad and dtype == torch.bfloat16 and is_on(TRITON_LOSS):
-        from .vocabulary_loss_gpu import gpu_loss
-
-        return gpu_loss(hidden.to(dtype), weight, bias, targets, smoothing)
-    if runs_on_cpu_kernels(hidden) and torch.is_grad_enabled() and dtype != torch.float16:
-        if ((targets >= len(weight)) | ((targets < 0) & (targets != IGNORED))).any():
-            raise IndexError(f"A label lies outside the vocabulary of {len(weight)} tokens.")
-        with torch.autocast("cpu", enabled=False):
-            return _CpuLoss.apply(hidden.to(dtype), weight.to(dtype), bias.float(), targets.long(), float(smoothing))
-    logits = linear(hidden.to(dtype), weight.to(dtype), bias.to(dtype))
-    log_probabilities = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    plain = functional.nll_loss(log_probabilities, targets, reduction="sum")
-    if not smoothing:
-        return plain, plain.detach()
-    return torch.lerp(plain, -(log_probabilities.mean(1) * (targets != IGNORED)).sum(), smoothing), plain.detach()
+def cpu_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    if ((targets >= len(weight)) | ((targets < 0) & (targets != IGNORED))).any():
+        raise IndexError(f"A label lies outside the vocabulary of {len(weight)} tokens.")
+    with torch.autocast("cpu", enabled=False):
+        return _CpuLoss.apply(hidden, weight, bias.float(), targets.long(), float(smoothing))
 
 
 def _buffer(rows: int, size: int, dtype: torch.dtype) -> Tensor:
@@ -51,7 +33,7 @@ def _buffer(rows: int, size: int, dtype: torch.dtype) -> Tensor:
 
 
 class _CpuLoss(torch.autograd.Function):
-    """Forward also computes the gradients, while the logits are at hand; backward only scales them."""
+    """Forward also computes the gradients, while the logits are in the cache. Backward only has to scale them."""
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Any:

@@ -1,4 +1,4 @@
-"""What a GPU can run. The Triton kernels' modules are imported only when used, since Triton may not be installed."""
+"""What a GPU can run."""
 
 import os
 import shutil
@@ -34,8 +34,3 @@ def why_no_triton() -> str | None:
 def fits_tensor_cores(dtype: torch.dtype, head_size: int) -> bool:
     """Whether the fused attention kernels take heads of this type and size."""
     return dtype in (torch.bfloat16, torch.float16) and head_size % 8 == 0 and head_size <= 192
-
-
-def operator_name(module: str) -> str:
-    """An export's copy of a module can be loaded beside ours, and must not redefine our operators."""
-    return "set_lm::" + "".join(character if character.isalnum() else "_" for character in module)

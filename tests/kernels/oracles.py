@@ -6,14 +6,21 @@ import pytest
 import torch
 from torch.nn import functional
 
+from set_lm.model.tokens import Tokens
+
 LENGTHS = [1, 7, 0, 16, 17, 33, 130, 2]
-BOUNDS = torch.tensor([0, *LENGTHS]).cumsum(0).int()
+CU_SEQLENS = torch.tensor([0, *LENGTHS]).cumsum(0).int()
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 4e-3, torch.float64: 1e-10}
+
+
+def tokens_of(qkv, cu_seqlens, max_seqlen):
+    """As much of a batch as attention looks at."""
+    return Tokens(qkv.new_zeros(len(qkv)), None, None, None, None, cu_seqlens, max_seqlen)
 
 
 def plain_attention(qkv):
     outputs = []
-    for start, end in pairwise(BOUNDS.tolist()):
+    for start, end in pairwise(CU_SEQLENS.tolist()):
         queries, keys, values = qkv[start:end].permute(1, 2, 0, 3)
         weights = (queries @ keys.mT / qkv.shape[-1] ** 0.5).softmax(-1)
         outputs.append((weights @ values).transpose(0, 1).flatten(1))
@@ -40,12 +47,12 @@ def assert_same_for_each(fast, plain, parts):
 def check_attention_dropout(attention, device, dtype):
     """It drops weights, and backward uses the same mask."""
     length, rate = 72, 0.25
-    bounds = torch.tensor([0, length], dtype=torch.int32, device=device)
+    cu_seqlens = torch.tensor([0, length], dtype=torch.int32, device=device)
     qkv = torch.randn(length, 3, 2, length).to(device, dtype)
     revealing = qkv.clone()
     revealing[:, 2] = torch.eye(length)[:, None]  # with these values, the output is the attention weights
     torch.manual_seed(1)
-    kept = (attention(revealing.requires_grad_(), bounds, rate) > 0).view(length, 2, length).transpose(0, 1).cpu()
+    kept = (attention(revealing.requires_grad_(), cu_seqlens, rate) > 0).view(length, 2, length).transpose(0, 1).cpu()
     assert kept.float().mean() == pytest.approx(1 - rate, abs=0.03)
     assert not torch.equal(kept[0], kept[1])
 
@@ -55,7 +62,7 @@ def check_attention_dropout(attention, device, dtype):
         return (weights @ values).transpose(0, 1).flatten(1)
 
     torch.manual_seed(1)
-    assert_same_with_gradients(lambda x: attention(x, bounds, rate), plain, qkv)
+    assert_same_with_gradients(lambda x: attention(x, cu_seqlens, rate), plain, qkv)
 
 
 def check_vocabulary_loss(vocabulary_loss, device, dtype, rows, size, smoothing, shift=0):

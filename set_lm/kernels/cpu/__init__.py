@@ -1,0 +1,1 @@
+"""numba kernels, for float32 and bfloat16."""

@@ -1,0 +1,1 @@
+"""Triton kernels, for training on Ampere or newer cards."""
