@@ -3,14 +3,13 @@
     python scripts/bench/finetune.py GLUE_FOLDER cola sst2           # speed, on a sample
     python scripts/bench/finetune.py GLUE_FOLDER cola mrpc --seeds 3 # dev scores after three epochs
 
-Trainer pads dynamically and runs in every precision and attention implementation; its best counts. In the speed test
-our model also has a table of tags, so tagging is included. Both sides train once untimed first.
+Trainer pads dynamically and runs in every precision and attention implementation; its best result counts. In the
+speed test our model also has a table of tags, so tagging is included. Both sides warm up before they are timed.
 """
 
 import argparse
 import os
 import tempfile
-from dataclasses import replace
 from itertools import product
 
 import accelerate
@@ -20,12 +19,12 @@ import transformers
 from measure import forward_flops, matmul_peak, report, seconds
 
 from set_lm.checkpoints.finding import model_folder
-from set_lm.data.glue_data import read_glue
+from set_lm.data.splits import TextSplit
 from set_lm.finetuning.config import FinetuneSchedule, GlueConfig
 from set_lm.finetuning.objective import make_training
+from set_lm.finetuning.readers import read_data
+from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
 from set_lm.finetuning.sweep import sweep
-from set_lm.finetuning.variant import starting_model, starting_tokenizer
-from set_lm.tasks.classification import Split
 from set_lm.tasks.metrics import score
 from set_lm.training.runtime import DTYPES, Runtime
 from set_lm.training.step import Stepper
@@ -67,19 +66,20 @@ def our_config(name, out="unused", **settings):
     return GlueConfig(model=name, out=out, train=FinetuneSchedule(lr=LR, epochs=settings.pop("epochs", 1)), **settings)
 
 
-def compare_speed(name, task, problem, count):
-    train = problem.splits["train"]
+def compare_speed(name, glue_name, data, count):
+    train = data.splits["train"]
     chosen = np.random.default_rng(0).permutation(len(train.texts))
     warm_up, sample = (
-        Split([train.texts[i] for i in part], train.labels[part]) for part in (chosen[-count // 2 :], chosen[:count])
+        TextSplit([train.texts[i] for i in part], train.labels[part])
+        for part in (chosen[-count // 2 :], chosen[:count])
     )
     config = our_config(name, grammar="pos")
-    runtime, tokenizer = fresh_runtime(config), starting_tokenizer(config, problem)
-    model, flops = starting_model(config, problem, tokenizer, 0), []
+    runtime, tokenizer = fresh_runtime(config), starting_tokenizer(config, data.task)
+    model, flops = starting_model(config, data, tokenizer, 0), []
 
     def ours(split):
-        examples = replace(problem, splits={"train": split}).encode(tokenizer, 256)[0]["train"]
-        job = make_training(problem, model, examples, config, LR, validate=dict)
+        examples, _ = data.task.encode(tokenizer, "train", split, 256)
+        job = make_training(data.task, model, examples, config, LR, validate=dict)
         stepper = Stepper(job, fresh_runtime(config))
         for step in range(job.steps):
             stepper.step(step)
@@ -88,7 +88,9 @@ def compare_speed(name, task, problem, count):
     ours(warm_up)
     elapsed = seconds(lambda: ours(sample))
     share = flops[-1] / elapsed / matmul_peak(runtime.device, DTYPES[runtime.precision])
-    report(f"{task}: set-lm, {runtime.precision}", count / elapsed, "examples/s", f"{share:.0%} of the matmul peak")
+    report(
+        f"{glue_name}: set-lm, {runtime.precision}", count / elapsed, "examples/s", f"{share:.0%} of the matmul peak"
+    )
     rates = {}
     for setting in product(dict.fromkeys(["fp32", runtime.precision]), ("sdpa", "eager")):
         peer = Peer(name, *setting)
@@ -96,7 +98,7 @@ def compare_speed(name, task, problem, count):
         rates[setting] = count / seconds(lambda peer=peer: peer.train(sample, 1))
         report(f"  Trainer, {', '.join(setting)}", rates[setting], "examples/s")
     best = max(rates.values())
-    report(f"{task}: Trainer at its best", best, "examples/s", f"set-lm is {count / elapsed / best:.2f}x")
+    report(f"{glue_name}: Trainer at its best", best, "examples/s", f"set-lm is {count / elapsed / best:.2f}x")
 
 
 def fresh_runtime(config):
@@ -106,21 +108,21 @@ def fresh_runtime(config):
     return Runtime(config.train)
 
 
-def compare_scores(name, task, problem, seeds):
-    dev, metric = problem.splits["validation"], problem.metric
+def compare_scores(name, glue_name, data, seeds):
+    dev, metric = data.splits["validation"], data.metric
     with tempfile.TemporaryDirectory() as out:
         config = our_config(name, out, epochs=3, seeds=seeds)
         runtime = fresh_runtime(config)
         scores = {
-            "set-lm": [run["validation"][metric] for run in sweep(problem, config, runtime, task)["runs"]],
+            "set-lm": [run["validation"][metric] for run in sweep(data, config, runtime, glue_name)["runs"]],
             "Trainer": [],
         }
     for seed in range(seeds):
         peer = Peer(name, runtime.precision, "eager", seed)
-        logits = peer.train(problem.splits["train"], 3).predict(peer.dataset(dev)).predictions
+        logits = peer.train(data.splits["train"], 3).predict(peer.dataset(dev)).predictions
         scores["Trainer"].append(score(metric, dev.labels, logits.argmax(1)))
     for side, values in scores.items():
-        report(f"{task}: {side}", 100 * np.mean(values), metric, f"seeds: {np.round(100 * np.array(values), 1)}")
+        report(f"{glue_name}: {side}", 100 * np.mean(values), metric, f"seeds: {np.round(100 * np.array(values), 1)}")
 
 
 def main():
@@ -132,12 +134,12 @@ def main():
     parser.add_argument("--seeds", type=int)
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    for task in options.tasks:
-        problem = read_glue(task, options.data, None)
+    for glue_name in options.tasks:
+        data = read_data(our_config(options.model, tasks=[glue_name], data=options.data))
         if options.seeds:
-            compare_scores(options.model, task, problem, options.seeds)
+            compare_scores(options.model, glue_name, data, options.seeds)
         else:
-            compare_speed(options.model, task, problem, options.examples)
+            compare_speed(options.model, glue_name, data, options.examples)
 
 
 if __name__ == "__main__":

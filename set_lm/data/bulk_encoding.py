@@ -1,4 +1,4 @@
-"""Encoding a large data set with the compiled loops that prepare a corpus. The result is that of `encode_texts`."""
+"""A faster `encode_texts` for large data sets, with the same result. It uses the numba code that prepares a corpus."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from set_lm.text.tokenizer import SetTokenizer
 from .batches import Examples
 from .encoding import FIELDS, concatenate, encode_texts, in_chunks
 
-MANY_TEXTS = 20_000  # for fewer, loading the loops takes longer than they save
+MANY_TEXTS = 20_000  # for fewer, loading the compiled code takes more time than it saves
 _CHARACTERS_AT_ONCE = 500_000
 
 
@@ -32,31 +32,31 @@ def encode_split(
             cuts.append(was_cut)
             done += len(examples)
             meter.update(done, f"{done:,} texts")
-    examples = _end_to_end(parts)
+    examples = _concatenated(parts)
     return examples if labels is None else replace(examples, labels=labels), np.concatenate(cuts)
 
 
 def encoded_chunks(
     tokenizer: Any, texts: list[tuple[str, ...]], max_length: int
 ) -> Iterator[tuple[Examples, np.ndarray]]:
-    """Some examples at a time, and which of them were cut."""
+    """Yield a chunk of examples at a time, with a mask of those that were truncated."""
     is_worth_it = len(texts) >= MANY_TEXTS and _is_plain_bert(tokenizer)
     pieces = PieceSplitter(tokenizer.backend_tokenizer) if is_worth_it else None
     for chunk in in_chunks(((text, sum(map(len, text))) for text in texts), _CHARACTERS_AT_ONCE):
         if pieces is None:
             yield encode_texts(tokenizer, chunk, max_length)
             continue
-        examples = _uncut(tokenizer, pieces, chunk)
+        examples = _untruncated(tokenizer, pieces, chunk)
         is_long = examples.lengths > max_length
-        if is_long.any():  # where to cut is the tokenizer's business
+        if is_long.any():  # the tokenizer encodes these again, since it decides where to truncate
             cut, _ = encode_texts(tokenizer, [chunk[number] for number in np.flatnonzero(is_long)], max_length)
             numbers = np.where(is_long, len(chunk) + np.cumsum(is_long) - 1, np.arange(len(chunk)))
-            examples = _end_to_end([examples, cut]).picker()(numbers)
+            examples = _concatenated([examples, cut]).picker()(numbers)
         yield examples, is_long
 
 
 def _is_plain_bert(tokenizer: Any) -> bool:
-    """Whether it follows BERT's rules and nothing else, and any tags are NLTK's."""
+    """Whether the fast path applies: the tokenizer follows exactly BERT's rules, and its tags, if any, are NLTK's."""
     if isinstance(tokenizer, SetTokenizer) and (tokenizer.own_rules or tokenizer.spacy_model or tokenizer.folds):
         return False
     added = tokenizer.added_tokens_decoder.values()
@@ -67,15 +67,15 @@ def _is_plain_bert(tokenizer: Any) -> bool:
     )
 
 
-def _uncut(tokenizer: Any, pieces: PieceSplitter, texts: list[tuple[str, ...]]) -> Examples:
-    """`[CLS] A [SEP]` or `[CLS] A [SEP] B [SEP]`, however long."""
+def _untruncated(tokenizer: Any, pieces: PieceSplitter, texts: list[tuple[str, ...]]) -> Examples:
+    """Encode each text as `[CLS] A [SEP]` or `[CLS] A [SEP] B [SEP]`, without truncation."""
     sides = len(texts[0])
     text, spans = join(list(map(without_surrogates, chain.from_iterable(texts))))
     ids, offsets = pieces.split(text)
-    bounds = np.searchsorted(offsets, spans).reshape(len(texts), sides, 2)  # each side's first piece and its end
-    special_places = np.concatenate([bounds[:, 0, :1], bounds[:, :, 1]], axis=1).ravel()
+    ranges = np.searchsorted(offsets, spans).reshape(len(texts), sides, 2)  # the start and end of each text's pieces
+    special_places = np.concatenate([ranges[:, 0, :1], ranges[:, :, 1]], axis=1).ravel()
     special_ids = np.tile([tokenizer.cls_token_id, *[tokenizer.sep_token_id] * sides], len(texts))
-    sizes = bounds[:, :, 1] - bounds[:, :, 0] + [2, 1][:sides]
+    sizes = ranges[:, :, 1] - ranges[:, :, 0] + [2, 1][:sides]
     fields = {
         "ids": np.insert(ids, special_places, special_ids),
         "segments": np.repeat(np.tile(np.arange(sides, dtype=np.int32), len(texts)), sizes.ravel()),
@@ -88,6 +88,6 @@ def _uncut(tokenizer: Any, pieces: PieceSplitter, texts: list[tuple[str, ...]]) 
     return Examples(sizes.sum(1), np.zeros(len(texts), np.int64), **fields)
 
 
-def _end_to_end(parts: list[Examples]) -> Examples:
+def _concatenated(parts: list[Examples]) -> Examples:
     arrays = [{name: array for name, array in vars(part).items() if array is not None} for part in parts]
     return Examples(**concatenate(arrays))

@@ -1,28 +1,26 @@
-"""Texts to flat examples, and examples to a model's logits."""
+"""Tokenizing texts into `Examples`: flat arrays without padding."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
-from torch import Tensor
 
 from set_lm.errors import UserError
-from set_lm.model.heads import SetForTokenClassification
 from set_lm.text.chars import without_surrogates
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.text.truncation import with_linear_truncation
 
-from .batches import Batch, Examples
+from .batches import Examples
 
 T = TypeVar("T")
 FIELDS = {"input_ids": "ids", "token_type_ids": "segments", "grammar_ids": "grammar", "dependency_ids": "dependencies"}
-# The tokenizer's lists take far more memory than our arrays, so it gets a bounded part of the data at a time.
+# The tokenizer's lists take far more memory than our arrays, so we tokenize one chunk of the data at a time.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 1_000_000
 
 
 def in_chunks(sized: Iterable[tuple[T, int]], limit: int) -> Iterator[list[T]]:
-    """Group the items of (item, size) pairs. A group ends when it has many items, or their sizes reach `limit`."""
+    """Group the items of (item, size) pairs. A chunk ends when its sizes add up to `limit`, or at 4,096 items."""
     chunk, total = [], 0
     for item, size in sized:
         chunk.append(item)
@@ -52,7 +50,7 @@ def concatenate(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 def encode_texts(
     tokenizer: Any, texts: list[tuple[str, ...]], max_length: int, labels: np.ndarray | None = None
 ) -> tuple[Examples, np.ndarray]:
-    """Single texts or pairs as examples, and which of them were cut. "[SEP]" in a text is ordinary text."""
+    """The examples, and a mask of those that were truncated. "[SEP]" in a text is treated as ordinary text."""
     parts = []
     options = {"split_special_tokens": True, "return_attention_mask": False, "truncation": True}
     encode = tokenizer if isinstance(tokenizer, SetTokenizer) else with_linear_truncation(tokenizer)
@@ -65,19 +63,3 @@ def encode_texts(
         raise UserError("A text is empty, and this model's tokenizer adds no token such as [CLS] to stand for it.")
     was_cut = fields.pop("cut")
     return Examples(labels=np.zeros(len(texts), np.int64) if labels is None else labels, **fields), was_cut
-
-
-def logits_of(model: Any, batch: Batch) -> Tensor:
-    """For each sequence of a classifier, or each labelled token of a token classifier, filler included."""
-    rows = batch.rows if isinstance(model, SetForTokenClassification) else batch.tokens.firsts
-    return model.classify(model.bert.encode(batch.tokens, rows)).float()
-
-
-def real_logits(model: Any, examples: Examples, batch: Batch) -> np.ndarray:
-    count = examples.label_counts()[0] if isinstance(model, SetForTokenClassification) else len(examples)
-    return logits_of(model, batch)[:count].cpu().numpy()
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    shares = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    return shares / shares.sum(-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Reading a GLUE task from its TSV files or from the Hub."""
+"""Reading one of GLUE's data sets from its TSV files or from the Hub."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,15 +10,13 @@ import numpy as np
 from set_lm.errors import UserError
 from set_lm.hub import open_dataset, stream_rows
 from set_lm.progress import counted, say
-from set_lm.tasks.classification import Classification, Split
 
 from .columns import Column
 from .delimited import remove_spreadsheet_quotes
-from .glue_tasks import TASKS, GlueTask, plain_name
+from .glue_datasets import GLUE, GlueDataset, plain_name
 from .labels import cell_text, label_text
-from .leaks import ModelView, copy_groups, overlaps_between
 from .reading import Reading, excerpt
-from .splits import TEST, TRAIN, VALIDATION
+from .splits import TEST, TRAIN, VALIDATION, TextSplit
 from .tables import ERROR_CELLS
 from .textfile import checked_lines, open_text
 
@@ -33,79 +31,68 @@ _MNLI_SPLITS = {
     "test_mismatched": ("test_mismatched", "test_mismatched"),
     "test_diagnostic": ("../diagnostic/diagnostic", "test"),
 }
-_COLA_HEADER = ["source", "label", "mark", "sentence"]  # its labelled files have none
+_COLA_HEADER = ["source", "label", "mark", "sentence"]  # CoLA's labelled files have no header row
 
 
-def read_glue(
-    name: str, data: str | None, classifier_size: int | None, view: ModelView | None = None
-) -> Classification:
-    task, splits, readings = TASKS[name], {}, {}
-    folder = None if data is None else _task_folder(Path(data).expanduser(), task)
+def read_glue(name: str, data: str | None) -> tuple[dict[str, TextSplit], list[str], list[str]]:
+    """The splits, the names of the text columns, and notes on skipped rows. Without `data`, from the Hub."""
+    dataset, splits, readings = GLUE[name], {}, {}
+    folder = None if data is None else _dataset_folder(Path(data).expanduser(), dataset)
     for split, (file, hub_split) in (_MNLI_SPLITS if name == "mnli" else _SPLITS).items():
         is_labelled = not split.startswith(TEST)
         if folder is None:
             readings[split] = reading = Reading(f"{HUB_DATASET} {name} {hub_split}")
-            rows = _hub_rows("ax" if split == "test_diagnostic" else name, hub_split, task)
-            splits[split] = _split(rows, task, is_labelled, reading.name, reading)
+            rows = _hub_rows("ax" if split == "test_diagnostic" else name, hub_split, dataset)
+            splits[split] = _split(rows, dataset, is_labelled, reading.name, reading)
         elif (path := folder / f"{file}.tsv").is_file():
-            readings[split] = reading = Reading(f"{task.folder} {path.name}")
-            splits[split] = _split(_tsv_rows(path, task, is_labelled, reading), task, is_labelled, path, reading)
+            readings[split] = reading = Reading(f"{dataset.folder} {path.name}")
+            splits[split] = _split(_tsv_rows(path, dataset, is_labelled, reading), dataset, is_labelled, path, reading)
         elif is_labelled:
             raise UserError(f"{folder} has no {path.name}.")
-    columns = (*task.hub_columns, "label") if folder is None else task.tsv_columns
-    _say_what_was_read(task, splits, columns)
-    labelled = {name: split.texts for name, split in splits.items() if split.labels is not None}
-    return Classification(
-        splits,
-        list(task.classes),
-        task.metrics,
-        classifier_size,
-        [note for reading in readings.values() for note in reading.notes],
-        f"GLUE {task.folder}",
-        overlaps_between(copy_groups(labelled, view)),
-        list(columns[:-1]),
-    )
+    columns = (*dataset.hub_columns, "label") if folder is None else dataset.tsv_columns
+    _say_what_was_read(dataset, splits, columns)
+    return splits, list(columns[:-1]), [note for reading in readings.values() for note in reading.notes]
 
 
-def _say_what_was_read(task: GlueTask, splits: dict[str, Split], columns: tuple[str, ...]) -> None:
+def _say_what_was_read(dataset: GlueDataset, splits: dict[str, TextSplit], columns: tuple[str, ...]) -> None:
     sizes = ", ".join(f"{len(split.texts):,} {name}" for name, split in splits.items())
-    say(f"Read {task.folder} from the columns {', '.join(map(repr, columns))}: {sizes}")
+    say(f"Read {dataset.folder} from the columns {', '.join(map(repr, columns))}: {sizes}")
     texts, labels = splits[TRAIN].texts, splits[TRAIN].labels
     assert labels is not None
-    label = task.classes[labels[0]] if task.classes else float(labels[0])
+    label = dataset.classes[labels[0]] if dataset.classes else float(labels[0])
     say(f"The first example: {' and '.join(map(excerpt, texts[0]))} is {label!r}")
 
 
-def _task_folder(data: Path, task: GlueTask) -> Path:
+def _dataset_folder(data: Path, dataset: GlueDataset) -> Path:
     if not data.is_dir():
         raise UserError(f"There is no folder {data}.")
-    named = [path for path in sorted(data.iterdir()) if plain_name(path.name) == plain_name(task.folder)]
-    is_another_task = plain_name(data.resolve().name) in TASKS.keys() - {plain_name(task.folder)}
-    if not named and (is_another_task or not (data / "train.tsv").exists()):
-        raise UserError(f"{data} has no folder {task.folder}.")
+    named = [path for path in sorted(data.iterdir()) if plain_name(path.name) == plain_name(dataset.folder)]
+    is_another_dataset = plain_name(data.resolve().name) in GLUE.keys() - {plain_name(dataset.folder)}
+    if not named and (is_another_dataset or not (data / "train.tsv").exists()):
+        raise UserError(f"{data} has no folder {dataset.folder}.")
     return named[0] if named else data
 
 
-def _hub_rows(config: str, split: str, task: GlueTask) -> Iterator[tuple[int, list[Any] | None]]:
+def _hub_rows(config: str, split: str, dataset: GlueDataset) -> Iterator[tuple[int, list[Any] | None]]:
     stream, _ = open_dataset(HUB_DATASET, config, split, instead="download GLUE's TSV files and pass them as --data")
     for number, row in enumerate(stream_rows(stream, HUB_DATASET), start=1):
-        yield number, [row[column] for column in (*task.hub_columns, "label")]
+        yield number, [row[column] for column in (*dataset.hub_columns, "label")]
 
 
 def _tsv_rows(
-    path: Path, task: GlueTask, is_labelled: bool, reading: Reading
+    path: Path, dataset: GlueDataset, is_labelled: bool, reading: Reading
 ) -> Iterator[tuple[int, list[Any] | None]]:
     """The texts and the label of each line, or None where fields are missing."""
-    columns = [Column(f"GLUE's {name}", (name,)) for name in task.tsv_columns[: None if is_labelled else -1]]
+    columns = [Column(f"GLUE's {name}", (name,)) for name in dataset.tsv_columns[: None if is_labelled else -1]]
     header: list[str] = []
     for number, cells in _tsv_cells(path):
         if not header:
             if len(cells) == 1 and is_labelled:
                 raise UserError(f"{path}, line {number}, holds no tab. GLUE's files have a tab between their cells.")
-            has_header = task.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
+            has_header = dataset.folder != "CoLA" or "sentence" in (cell.strip().lower() for cell in cells)
             header = cells if has_header else _COLA_HEADER
             places = [place for place in reading.find(header, columns, path) if place is not None]
-        if cells == header:  # joined files repeat it
+        if cells == header:  # concatenated files repeat their header
             continue
         if is_labelled and any(map(str.strip, cells[len(header) :])):  # a tab in a text has shifted the later cells
             reading.count("skipped {} rows with more fields than the header", number)
@@ -114,7 +101,7 @@ def _tsv_rows(
 
 
 def _tsv_cells(path: Path) -> list[tuple[int, list[str]]]:
-    """GLUE's own quotes are text."""
+    """Each line's number and cells. Quotes in GLUE's files are part of the text, unless a spreadsheet added them."""
     with open_text(path, "utf-8", advice="Save it as UTF-8.") as file:
         lines = enumerate(checked_lines(file, path), start=1)
         rows = [(number, line.rstrip("\n").split("\t")) for number, line in lines if not line.isspace()]
@@ -122,22 +109,26 @@ def _tsv_cells(path: Path) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _label(cell: Any, task: GlueTask, where: str) -> float:
+def _label(cell: Any, dataset: GlueDataset, where: str) -> float:
     text = label_text(cell).lower()
-    known = {key: number for number, name in enumerate(task.classes) for key in (name, str(number))}
+    known = {key: number for number, name in enumerate(dataset.classes) for key in (name, str(number))}
     try:
-        if math.isfinite(value := known[text] if task.classes else float(text)):
+        if math.isfinite(value := known[text] if dataset.classes else float(text)):
             return value
     except (KeyError, ValueError):
         pass
-    raise UserError(f"{where}: {text!r} is no label of {task.folder}.")
+    raise UserError(f"{where}: {text!r} is not a label of {dataset.folder}.")
 
 
 def _split(
-    rows: Iterable[tuple[int, list[Any] | None]], task: GlueTask, is_labelled: bool, name: object, reading: Reading
-) -> Split:
+    rows: Iterable[tuple[int, list[Any] | None]],
+    dataset: GlueDataset,
+    is_labelled: bool,
+    name: object,
+    reading: Reading,
+) -> TextSplit:
     texts, labels, skipped = [], [], []
-    sides = len(task.hub_columns)
+    sides = len(dataset.hub_columns)
     for number, cells in counted(rows, f"Reading {reading.name}"):
         if cells is None and not is_labelled:
             raise UserError(f"{name}, line {number}, lacks a field, and the GLUE server needs every test row.")
@@ -146,9 +137,9 @@ def _split(
             continue
         texts.append(tuple(map(cell_text, cells[:sides])))
         if is_labelled:
-            labels.append(_label(cells[-1], task, f"{name}, line {number}"))
+            labels.append(_label(cells[-1], dataset, f"{name}, line {number}"))
     if skipped:
         reading.remarks.append(f"skipped {len(skipped):,} rows with missing fields, the first on line {skipped[0]}")
     if not texts:
         raise UserError(f"{name} holds no examples.")
-    return Split(texts, np.array(labels) if is_labelled else None)
+    return TextSplit(texts, np.array(labels) if is_labelled else None)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from set_lm.errors import UserError
-from set_lm.finetuning.config import ClassifyConfig
 from set_lm.progress import counted
 
 from .columns import Column
 from .labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_fraction, is_rejected, joined_label, labels_in
+from .read_options import ReadOptions
 from .reading import Reading
 from .tables import SKIPPED_COMMENTS, read_table
 
@@ -23,7 +23,7 @@ TEXT_NAMES = (
 )
 PAIR_NAMES = ("text_pair", "sentence2", "text2", "text_b", "hypothesis", "question2")
 _LABEL_NAMES = ("label", "labels", "class", "category", "target", "gold_label", "sentiment", "intent", "is_duplicate")
-_NO_AGREEMENT = "-"  # the label of SNLI and its kin for a row that the annotators did not agree on
+_NO_AGREEMENT = "-"  # SNLI and similar data sets give this label to a row on which the annotators disagreed
 _CELL_SEPARATOR = re.compile(r"[,;|]")
 
 
@@ -44,21 +44,21 @@ class LabelledFile:
 
     @property
     def class_names(self) -> list[str]:
-        """In the order of the file's schema, if that names them."""
+        """The classes that the file's schema names, in its order. Empty for a file without a schema."""
         return self.reading.class_names.get(self.reading.taken[LABEL_OPTION], [])
 
 
-def read_labelled_file(path: Path, config: ClassifyConfig) -> LabelledFile:
+def read_labelled_file(path: Path, options: ReadOptions) -> LabelledFile:
     columns = [
-        Column.named(TEXT_OPTION, config.text_column, TEXT_NAMES),
-        Column.named(PAIR_OPTION, config.pair_column, PAIR_NAMES, required=False),
-        Column.named(LABEL_OPTION, config.label_column, _LABEL_NAMES),
+        Column.named(TEXT_OPTION, options.text_column, TEXT_NAMES),
+        Column.named(PAIR_OPTION, options.pair_column, PAIR_NAMES, required=False),
+        Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES),
         VERDICT_COLUMN,
     ]
     reading, rows = Reading(path.name), []
     with_line_breaks: list[tuple[int, str]] = []
     labels_in_text = lru_cache(maxsize=4096)(labels_in)  # a file has few labels, and spells each very often
-    table = counted(read_table(path, columns, config.encoding, reading), f"Reading {path.name}")
+    table = counted(read_table(path, columns, options.encoding, reading), f"Reading {path.name}")
     for line, (text, pair, cell, verdict) in table:
         if is_rejected(verdict):
             reading.count(SKIPPED_REJECTED, line)
@@ -73,10 +73,10 @@ def read_labelled_file(path: Path, config: ClassifyConfig) -> LabelledFile:
         second = "" if pair is None else cell_text(pair)
         rows.append(Row(line, (cell_text(text), second) if second else (cell_text(text),), labels[0] if labels else ""))
 
-    sides = 2 if config.pair_column or any(len(row.text) == 2 for row in rows) else 1
+    sides = 2 if options.pair_column or any(len(row.text) == 2 for row in rows) else 1
     if sides == 1:
         reading.taken.pop(PAIR_OPTION, None)
-    rows = _whole_rows(rows, sides, reading)
+    rows = _complete_rows(rows, sides, reading)
     if not rows:
         raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
     spelled = {row.label: row.line for row in reversed(rows)}
@@ -89,13 +89,14 @@ def read_labelled_file(path: Path, config: ClassifyConfig) -> LabelledFile:
 
 
 def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
+    """Raise an error if a cell holds a list, an object or bytes."""
     if nested := [cell for cell in cells if isinstance(cell, list | dict | bytes)]:
         raise UserError(f"{path}, row {line}, holds a {type(nested[0]).__name__} where one text or label belongs.")
 
 
-def _whole_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
-    """Leave out the rows that lack something, and comments that happen to have as many cells as the header."""
-    labels, comments = {row.label for row in rows}, _comments(rows)
+def _complete_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
+    """Leave out rows without a text or a label, and comments that happen to have as many cells as the header."""
+    labels, comments = {row.label for row in rows}, _labels_of_comments(rows)
     no_label = ("",) if "+" in labels else ("", _NO_AGREEMENT)
     whole = []
     for row in rows:
@@ -108,8 +109,8 @@ def _whole_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
     return whole
 
 
-def _comments(rows: list[Row]) -> set[str]:
-    """The would-be labels of comments. A text may open with # too, but then other texts have its label."""
+def _labels_of_comments(rows: list[Row]) -> set[str]:
+    """The "labels" that occur only in comments. A real text may start with # too, but other texts share its label."""
     suspects = {row.label: row.text for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")}
     return suspects.keys() - {row.label for row in rows if suspects.get(row.label, row.text) != row.text}
 
@@ -122,9 +123,9 @@ def _several_labels(path: Path, line: int, cell: str) -> UserError:
 
 
 def _require_classes(first_lines: dict[str, int], path: Path) -> None:
-    """Scores and lists of labels must not be taken for the names of classes."""
+    """Refuse labels that are really numeric scores or lists of labels."""
     several = joined_label(first_lines)
-    if several and not is_fraction(several):  # 3,8 may be either
+    if several and not is_fraction(several):  # 3,8 could be a list or a number; the next message names both
         raise _several_labels(path, first_lines[several], several)
     if number := next(filter(is_fraction, first_lines), None):
         raise UserError(
@@ -135,7 +136,7 @@ def _require_classes(first_lines: dict[str, int], path: Path) -> None:
 
 
 def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:
-    """Two stray quotes in a CSV file make one cell of all the rows between them, each still beside its label."""
+    """Two stray quotes in a CSV file join all rows between them into one cell. Refuse a text that looks like that."""
     for line, text in texts:
         lines = [_CELL_SEPARATOR.split(part) for part in text.casefold().split("\n") if part]
         has_labels_last = all(len(cells) > 1 and cells[-1].strip() in labels for cells in lines[:-1])

@@ -30,12 +30,13 @@ def cell_text(cell: Any) -> str:
 
 
 def label_text(cell: Any) -> str:
+    """A label in one spelling: full-width characters become plain ones, and 1.0 or 1,00 becomes 1."""
     text = unicodedata.normalize("NFKC", cell_text(cell))
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def labels_in(cell: Any) -> list[str]:
-    """A cell holds one label or a list, which in a text file is written out, as in ['good'] or [1 0 1]."""
+    """The labels in a cell, which holds one label or a list. A text file spells a list as ['good'] or [1 0 1]."""
     if not isinstance(cell, list):
         text = label_text(cell)
         cell = [item.strip("'\"") for item in _LIST_ITEM.findall(text)] if _WRITTEN_LIST.fullmatch(text) else [text]
@@ -57,8 +58,8 @@ def _parts(label: str, separator: re.Pattern[str]) -> list[str]:
 def joined_label(labels: Collection[str]) -> str | None:
     """The first label that is really several, such as `good#urgent`.
 
-    The name of one class may have parts too, as in `food#price` or `Paris, France`. But none of its parts is then a
-    label by itself, or comes first in one label and second in another.
+    The name of one class may have parts too, as in `food#price` or `Paris, France`. We take a label for a list only if
+    one of its parts is also a label by itself, or stands at different positions in different labels.
     """
     alone = {label.strip("[]{}") for label in labels}
     places = defaultdict(set)
@@ -75,7 +76,7 @@ def joined_label(labels: Collection[str]) -> str | None:
 
 
 def spellings(labels: Iterable[str]) -> dict[str, str]:
-    """The commonest spelling of each label, by its case-folded form, in an order that ignores case."""
+    """Map each case-folded label to its commonest spelling. Numbers come first, and then the rest alphabetically."""
     commonest: dict[str, str] = {}
     for label, _ in Counter(labels).most_common():
         commonest.setdefault(label.casefold(), label)

@@ -1,8 +1,8 @@
-"""Which examples are copies of each other. Copies stay on one side of an automatic split, and count as an overlap.
+"""Finding copies of an example. An automatic split keeps them together, and those in two splits count as an overlap.
 
 Two examples are copies when they have the same letters, numbers and symbols in the same order, either as written or
-as the model reads them, which is without unknown words and only up to the cut. So case, accents, spacing, punctuation
-and invisible characters do not count, and neither does the order of the two texts of a pair.
+as the model reads them (truncated, and with [UNK] for unknown words). So case, accents, spacing, punctuation and
+invisible characters do not count, and neither does the order of the two texts of a pair.
 """
 
 import re
@@ -23,7 +23,7 @@ Example = tuple[str, ...]  # one text, or a pair
 
 _NUMBER = re.compile(r"\d+")
 _SPECIAL_TOKENS = 3  # at most, in one input
-_NO_CUT = 1 << 30
+_NO_LIMIT = 1 << 30
 
 
 class _Essentials(dict[int, str]):
@@ -37,7 +37,7 @@ class _Essentials(dict[int, str]):
 
 def _is_essential(char: str) -> bool:
     category = unicodedata.category(char)
-    is_symbol = category in ("Sm", "Sc", "So") and char != "\ufffd"  # that one stands for a damaged character
+    is_symbol = category in ("Sm", "Sc", "So") and char != "\ufffd"  # U+FFFD replaces a damaged character
     return category[0] in "LN" or category == "Mc" or is_symbol
 
 
@@ -46,13 +46,14 @@ _ASCII_INESSENTIALS = bytes(code for code in range(128) if not _ESSENTIALS[code]
 
 
 def _essence(text: str) -> str:
+    """A normal form of `text`, which its copies share."""
     if text.isascii():  # the same result, several times as fast
         essence = text.encode().translate(None, _ASCII_INESSENTIALS).decode().lower()
     else:
         essence = text.translate(_ESSENTIALS)
     if essence.isalpha():
         return essence
-    # Spaces and punctuation do tell 1 23 from 12.3, and they are all there is to a text such as ":-)".
+    # Spaces and punctuation matter in two cases: they tell 1 23 from 12.3, and a text such as ":-)" has nothing else.
     numbers = _NUMBER.findall(unicodedata.normalize("NFKC", text))
     return " ".join([essence, *numbers]) if essence else "".join(text.split())
 
@@ -63,13 +64,13 @@ def _key(example: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class ModelView:
-    """How a model reads examples."""
+    """What a model sees of an example, after tokenizing and truncation."""
 
     model: str
-    max_length: int = _NO_CUT
+    max_length: int = _NO_LIMIT
 
     def may_hide_some_of(self, example: Example) -> bool:
-        """A vocabulary can spell any ASCII text, in no more tokens than it has characters."""
+        """A quick test. ASCII text has no unknown words, and never more tokens than characters."""
         text = "".join(example)
         return not text.isascii() or len(text) + _SPECIAL_TOKENS > self.max_length
 
@@ -87,12 +88,12 @@ class ModelView:
 
 
 def copy_groups(splits: Mapping[str, Sequence[Example]], view: ModelView | None = None) -> dict[str, np.ndarray]:
-    """A number for each example, which it shares with its copies. The numbers rise in order of first appearance."""
+    """A group number for each example, which it shares with its copies. Groups are numbered as they first appear."""
     examples = list(chain.from_iterable(splits.values()))
     numbers: dict[str, int] = {}
     keys = counted(map(_key, examples), "Finding copies", len(examples))
     groups = [numbers.setdefault(key, len(numbers)) for key in keys]
-    links = []  # between the group of an example as written, and the group of what the model reads of it
+    links = []  # pairs of groups to merge, because the model sees the same in both
     if view and (places := [place for place, example in enumerate(examples) if view.may_hide_some_of(example)]):
         as_read = counted(view.read([examples[place] for place in places]), "Finding copies by tokens", len(places))
         for place, example in zip(places, as_read, strict=True):
@@ -121,7 +122,7 @@ def _lowest_linked(links: list[tuple[int, int]], count: int) -> np.ndarray:
 
 
 def overlaps_between(groups: Mapping[str, np.ndarray]) -> list[str]:
-    """A sentence for each split that holds copies of an earlier one's examples. The training set comes first."""
+    """A sentence for each pair of splits that share examples. `groups` must list the training set first."""
     sentences = []
     for earlier, later in combinations(groups, 2):
         name, count = "training" if earlier == TRAIN else earlier, np.isin(groups[later], groups[earlier]).sum()

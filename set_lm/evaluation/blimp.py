@@ -32,7 +32,7 @@ _COLUMNS = [
     *(Column("its BLiMP name", (name,)) for name in ("sentence_good", "sentence_bad")),
     *(Column("its BLiMP name", (name,), required=False) for name in ("UID", "linguistics_term")),
 ]
-_PAPERS_NAMES = {"s-selection": "argument_structure"}  # the files split what the paper's tables join
+_PAPERS_NAMES = {"s-selection": "argument_structure"}  # the BLiMP paper reports these two as one phenomenon
 _PAIRS_AT_ONCE = 250
 
 
@@ -42,7 +42,7 @@ class Pair:
     bad: str
     paradigm: str
     phenomenon: str
-    origin: str  # for an error message
+    origin: str  # the file and line, for an error message
 
 
 def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def evaluate_blimp(config: BlimpConfig) -> dict[str, Any]:
         return runtime.on_main(lambda: read_record(out / METRICS))
 
 
-def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:
+def read_pairs(data: str | None, pairs_per_file: int | None) -> list[Pair]:
     path = download_dataset(HUB_DATASET, "*.parquet") if data is None else Path(data).expanduser()
     if not path.exists():
         raise UserError(f"There is no file or folder {data}.")
@@ -75,7 +75,7 @@ def read_pairs(data: str | None, most_in_a_file: int | None) -> list[Pair]:
     for file in files:
         reading = Reading(file.name)
         rows = read_table(file, _COLUMNS, reading=reading, advice="Save it as UTF-8.")
-        for number, cells in islice(rows, most_in_a_file):
+        for number, cells in islice(rows, pairs_per_file):
             good, bad, paradigm, phenomenon = (str(cell or "").strip() for cell in cells)
             if not (good and bad):
                 raise UserError(f"{file}, line {number}, lacks one of its two sentences.")
@@ -96,7 +96,7 @@ def _score(name: str, pairs: list[Pair], runtime: Runtime) -> dict[str, Any]:
     model, new_weights = load_model(SetForMaskedLM, name)
     if lacks_mlm_head(model, new_weights):
         raise UserError(f"{name} has no masked-language-model head. Name a pretrained model, not a fine-tuned one.")
-    # Also for a model without tags, so that every model is asked about the same words.
+    # Even a model without tags gets our tokenizer, so that the same words are masked for every model.
     tokenizer = load_set_tokenizer(name, need_tag_rows=False)
     model.to(runtime.device)
     is_right: list[bool] = []

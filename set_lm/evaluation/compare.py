@@ -1,88 +1,45 @@
-"""`set-lm compare`: does grammar help? Variants by seeds, equally tuned, with honest intervals."""
+"""`set-lm compare`: fine-tune each variant with the same seeds and rates, and test whether it beats the baseline."""
 
-import re
-from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from set_lm.data.glue_data import read_glue
-from set_lm.data.glue_tasks import task_names
-from set_lm.data.leaks import ModelView
 from set_lm.data.splits import TEST, VALIDATION
-from set_lm.errors import UserError
-from set_lm.finetuning.bio import read_bio_problem
-from set_lm.finetuning.classify import read_labelled
-from set_lm.finetuning.config import CompareBioConfig, CompareClassifyConfig, CompareGlueConfig
+from set_lm.finetuning.labelled_data import LabelledData
+from set_lm.finetuning.readers import read_data
+from set_lm.finetuning.starting_point import starting_tokenizer
 from set_lm.finetuning.sweep import claimed_for_sweeps, read_predictions, sweep
-from set_lm.finetuning.variant import starting_tokenizer
-from set_lm.storage.files import digest_of, write_bytes, write_json
-from set_lm.tasks.classification import Classification
-from set_lm.tasks.task import Prediction, Problem
+from set_lm.finetuning.variants import BASELINE, TABLE_VARIANTS, CompareConfig, variant_configs
+from set_lm.storage.files import write_bytes, write_json
+from set_lm.tasks.task import Answer, FinetuningTask, Scores
 from set_lm.training.provenance import is_local
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .report import render_report
 
-BASELINE, REPORT = "baseline", "report.html"
-ZHANG_VARIANTS = list(map("-".join, product(("pos", "dep"), ("add", "concat"), ("input", "output"))))
+REPORT = "report.html"
 _RESAMPLES, _EXAMPLES_SHOWN = 2000, 8
-
-CompareConfig = CompareGlueConfig | CompareClassifyConfig | CompareBioConfig
 
 
 def compare(config: CompareConfig) -> dict[str, Any]:
+    """Returns the contents of `metrics.json`."""
     runtime, out, configs = Runtime(config.train), Path(config.out).expanduser(), variant_configs(config)
-    problem = runtime.on_main(lambda: _read_problem(config))
-    # A variant that cannot run is reported before any trains.
-    runtime.on_main(lambda: [bool(starting_tokenizer(variant, problem)) for variant in configs.values()])
-    with claimed_for_sweeps(config, "variants", {name: (problem, one) for name, one in configs.items()}, runtime):
-        summaries = {name: sweep(problem, variant, runtime, name, out) for name, variant in configs.items()}
+    data = runtime.on_main(lambda: read_data(config))
+    # Report a variant that cannot run before any of them trains.
+    runtime.on_main(lambda: [bool(starting_tokenizer(variant, data.task)) for variant in configs.values()])
+    with claimed_for_sweeps(config, "variants", {name: (data, one) for name, one in configs.items()}, runtime):
+        summaries = {name: sweep(data, variant, runtime, name, out) for name, variant in configs.items()}
         folders = {name: Path(variant.out) for name, variant in configs.items()}
-        return runtime.on_main(lambda: _conclude(problem, summaries, folders, out))
-
-
-def _read_problem(config: CompareConfig) -> Problem:
-    if isinstance(config, CompareBioConfig):
-        return read_bio_problem(config)
-    if isinstance(config, CompareClassifyConfig):
-        return read_labelled(config)
-    if len(config.tasks) != 1:
-        raise UserError("Name exactly one GLUE task to compare on.")
-    return read_glue(
-        task_names(config.tasks)[0], config.data, config.classifier_size, ModelView(config.model, config.max_length)
-    )
-
-
-def variant_configs(config: CompareConfig) -> dict[str, CompareConfig]:
-    if config.grammar is not None:
-        raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
-    out = Path(config.out).expanduser()
-    return {name: _variant(config, name, out) for name in [BASELINE, *(config.variants or ZHANG_VARIANTS)]}
-
-
-def _variant(config: CompareConfig, name: str, out: Path) -> CompareConfig:
-    changes: dict[str, Any] = {"out": str(out / name)}
-    if isinstance(config, CompareGlueConfig):
-        changes["tasks"] = task_names(config.tasks)
-    if name in ZHANG_VARIANTS:
-        changes |= dict(zip(("grammar", "fusion", "at"), name.split("-"), strict=True))
-    elif name == "none":
-        changes["grammar"] = "none"
-    elif re.match(r"(pos|dep)(-|$)", name) and not Path(name).exists():
-        raise UserError(f"{name} is no variant. The variants are none, {', '.join(ZHANG_VARIANTS)}, or another model.")
-    elif name != BASELINE:
-        changes |= {"model": name, "out": str(out / f"model-{digest_of(name)[:8]}")}
-    return replace(config, **changes)
+        return runtime.on_main(lambda: _conclude(data, summaries, folders, out))
 
 
 def paired_interval(by_seed: np.ndarray, resampled: np.ndarray) -> list[float]:
     """A 95% interval for a mean difference, from its value for each seed and on each resampled test set.
 
-    The two noises add. Few seeds estimate their own spread badly, so theirs follows Student's t.
+    The interval adds the noise of the test set to that of the seeds. A few seeds give only a rough estimate of their
+    own spread, so their noise is drawn from Student's t.
     """
     noise = np.tile(resampled - resampled.mean(), 20)
     if (seeds := len(by_seed)) > 1:
@@ -98,51 +55,42 @@ def verdict(interval: list[float], seeds: int) -> str:
     return "better" if interval[0] > 0 else "worse"
 
 
-def _resampled_means(problem: Problem, split: str, runs: list[list[Prediction]]) -> np.ndarray:
-    """The mean score over seeds on each bootstrap sample. Every variant gets the same samples."""
-    scorers, size = [problem.reweighted(split, run) for run in runs], len(runs[0])
-    generator = np.random.default_rng(0)
-    samples = (
-        np.bincount(generator.integers(size, size=size), minlength=size).astype(float) for _ in range(_RESAMPLES)
-    )
-    return np.array([np.mean([scorer(weights) for scorer in scorers]) for weights in samples])
+def _resampled_means(runs: list[Scores]) -> np.ndarray:
+    """The mean score of the runs on each bootstrap sample. Every variant gets the same samples."""
+    generator, size = np.random.default_rng(0), len(runs[0].errors)
+    samples = (np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))
+    return np.array([np.mean([run.resampled(weights.astype(float)) for run in runs]) for weights in samples])
 
 
-def _examples(problem: Problem, baseline: list[Prediction], variant: list[Prediction]) -> dict[str, Any]:
-    """Where one of the two is right and the other wrong. Both counts are given: wins alone would flatter."""
-    pairs = [(problem.describe(a), problem.describe(b)[2]) for a, b in zip(baseline, variant, strict=True)]
-    won = [(text, gold, theirs) for (text, gold, theirs), ours in pairs if ours == gold != theirs]
-    lost = sum(theirs == gold != ours for (_, gold, theirs), ours in pairs)
-    return {"won": len(won), "lost": lost, "examples": won[:_EXAMPLES_SHOWN]}
-
-
-def _closer_examples(problem: Problem, baseline: list[Prediction], variant: list[Prediction]) -> dict[str, Any]:
-    """As `_examples`, for a regression: an answer wins by being closer to the right value. The clearest come first."""
-    errors = [np.array([abs(one["score"] - one["gold"]) for one in answers]) for answers in (baseline, variant)]
-    gains = errors[0] - errors[1]
+def _wins_and_losses(task: FinetuningTask, split: str, baseline: list[Answer], variant: list[Answer]) -> dict[str, Any]:
+    """Count the examples where the variant's error is smaller or larger than the baseline's, and list the best wins."""
+    before, after = task.score(split, baseline), task.score(split, variant)
+    gains = before.errors.astype(float) - after.errors
     clearest = [i for i in np.argsort(-gains, kind="stable")[:_EXAMPLES_SHOWN] if gains[i] > 0]
-    examples = [(*problem.describe(baseline[i]), problem.describe(variant[i])[2]) for i in clearest]
+    examples: list[tuple[str, ...]] = [task.describe(baseline[i]) for i in clearest]
+    if before.is_regression:  # elsewhere the winning answer is the right one, which is listed already
+        examples = [(*example, task.describe(variant[i])[2]) for example, i in zip(examples, clearest, strict=True)]
     return {"won": int((gains > 0).sum()), "lost": int((gains < 0).sum()), "examples": examples}
 
 
 def _names_in_report(names: list[str]) -> dict[str, str]:
-    """The report is made to be passed on, so a model that was given by its path goes by a number there."""
-    local = [name for name in names if name not in (BASELINE, "none", *ZHANG_VARIANTS) and is_local(name)]
+    """People share the report, so it must not show local paths. It calls such models "local model N"."""
+    local = [name for name in names if name not in (BASELINE, "none", *TABLE_VARIANTS) and is_local(name)]
     return {name: f"local model {local.index(name) + 1}" if name in local else name for name in names}
 
 
-def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Path], out: Path) -> dict[str, Any]:
-    split, metric = TEST if TEST in problem.scored_splits else VALIDATION, problem.metric
-    is_regression = isinstance(problem, Classification) and not problem.classes
-    wins_and_losses = _closer_examples if is_regression else _examples
+def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, Path], out: Path) -> dict[str, Any]:
+    """Compare each variant's runs at its best rate with the baseline's, and write the results."""
+    split, metric = TEST if TEST in data.scored_splits else VALIDATION, data.metric
     variants: dict[str, dict[str, Any]] = {}
     for name, summary in summaries.items():
         runs = [run for run in summary["runs"] if run["lr"] == summary["lr"]]
         predictions = [read_predictions(folders[name] / run["folder"], split) for run in runs]
         scores = np.array([run[split][metric] for run in runs])
-        resampled = _resampled_means(problem, split, predictions)
+        scored = [data.task.score(split, answers) for answers in predictions]
+        resampled = _resampled_means(scored)
         variants[name] = {"lr": summary["lr"], "scores": scores.tolist(), "mean": scores.mean(), split: summary[split]}
-        variants[name] |= {"warnings": summary["warnings"], **problem.details(split, predictions[0])}
+        variants[name] |= {"warnings": summary["warnings"], **scored[0].details}
         if name == BASELINE:
             base_scores, base_resampled, base_predictions = scores, resampled, predictions[0]
             continue
@@ -150,7 +98,7 @@ def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Pa
         variants[name] |= {"difference": (scores - base_scores).mean(), "interval": interval}
         variants[name] |= {
             "verdict": verdict(interval, len(runs)),
-            **wins_and_losses(problem, base_predictions, predictions[0]),
+            **_wins_and_losses(data.task, split, base_predictions, predictions[0]),
         }
     comparison = {
         "metric": metric,
@@ -158,8 +106,8 @@ def _conclude(problem: Problem, summaries: dict[str, Any], folders: dict[str, Pa
         "examples": len(base_predictions),
         "seeds": len(base_scores),
         "majority_baseline": summaries[BASELINE]["majority_baseline"][split][metric],
-        "is_regression": is_regression,
-        "overlaps": problem.overlaps,
+        "is_regression": scored[0].is_regression,
+        "overlaps": data.overlaps,
         "notes": summaries[BASELINE]["notes"],
         "conclusion": _conclusion(variants, len(base_scores), split),
         "variants": variants,

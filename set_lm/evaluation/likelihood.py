@@ -1,4 +1,4 @@
-"""How likely a masked language model finds a text: each word is hidden in turn, together with its tag."""
+"""The pseudo-log-likelihood of a text: each word is masked in turn, together with its tag, and then predicted."""
 
 from dataclasses import replace
 from itertools import chain, starmap
@@ -17,7 +17,7 @@ from set_lm.training.runtime import Runtime
 
 
 def encode_words(tokenizer: SetTokenizer, texts: list[str]) -> Examples:
-    """Examples whose `token_labels` number the tagger's words through all texts, with -1 at [CLS] and [SEP]."""
+    """Examples whose `token_labels` give each token's word, counted across all texts, and -1 at [CLS] and [SEP]."""
     encoded = tokenizer(texts, split_special_tokens=True, return_attention_mask=False, verbose=False)
     joined, spans = join(texts)
     offsets = [
@@ -32,6 +32,7 @@ def encode_words(tokenizer: SetTokenizer, texts: list[str]) -> Examples:
 
 
 def hide(examples: Examples, is_hidden: np.ndarray, mask_id: int) -> Examples:
+    """Mask the chosen tokens and their tags, and label them with their ids."""
     assert examples.grammar is not None
     ids, grammar = np.where(is_hidden, mask_id, examples.ids), np.where(is_hidden, MASK_TAG_ID, examples.grammar)
     return replace(examples, ids=ids, grammar=grammar, token_labels=np.where(is_hidden, examples.ids, IGNORED))
@@ -51,10 +52,10 @@ def masked_losses(model: Any, plan: LazyExamples, runtime: Runtime) -> np.ndarra
 
 
 def pseudo_log_likelihoods(model: Any, texts: Examples, mask_id: int, runtime: Runtime) -> np.ndarray:
-    """For each text from `encode_words`, the sum of its words' log-probabilities. A word is hidden whole."""
+    """For each text from `encode_words`, the sum of its words' log-probabilities. A word is masked whole."""
     assert texts.token_labels is not None
     words, firsts = np.unique(texts.token_labels, return_index=True)
-    words, owners = words[1:], np.searchsorted(np.cumsum(texts.lengths), firsts[1:], side="right")  # past word -1
+    words, owners = words[1:], np.searchsorted(np.cumsum(texts.lengths), firsts[1:], side="right")  # without word -1
     pick = texts.picker()
 
     def build(numbers: np.ndarray) -> Examples:

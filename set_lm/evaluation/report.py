@@ -4,9 +4,11 @@ from base64 import b64encode
 from typing import Any
 
 import jinja2
+import numpy as np
 
-from set_lm.finetuning.figures import comparison_picture, confusion_picture
+from set_lm.finetuning.confusion_plot import confusion_png
 from set_lm.progress import points
+from set_lm.storage.png import png_bytes
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -39,13 +41,13 @@ The majority baseline scores {{ majority_baseline | points }}.</p>
 {% endfor %}
 </table>
 {% for overlap in overlaps %}<p><strong>{{ overlap }}</strong></p>{% endfor %}
-<img alt="Scores and differences of the variants" src="{{ picture(variants, metric) | png }}">
+<img alt="Scores and differences of the variants" src="{{ scores_png(variants, metric) | png }}">
 <h2>Each variant, with the first seed</h2>
 {% for name, variant in variants.items() %}
 <details {{ "open" if loop.index <= 2 }}><summary>{{ name }}</summary>
 {% for warning in variant.warnings %}<p><strong>{{ warning }}</strong></p>{% endfor %}
 {% if variant.confusion %}
-<img alt="Confusion matrix" src="{{ confusion_picture(**variant.confusion) | png }}">{% endif %}
+<img alt="Confusion matrix" src="{{ confusion_png(**variant.confusion) | png }}">{% endif %}
 {% if variant.interval %}
 {% if is_regression %}
 <p>Closer to the right value than the baseline: {{ variant.won }} examples. Further from it: {{ variant.lost }}.</p>
@@ -64,8 +66,27 @@ The majority baseline scores {{ majority_baseline | points }}.</p>
 """
 
 
+def _scores_png(variants: dict[str, dict[str, Any]], metric: str) -> bytes:
+    """Each seed's score, beside each variant's difference from the baseline and its interval."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 1.2 + 0.4 * len(variants)), layout="constrained")
+    scores, differences = figure.subplots(1, 2, sharey=True)
+    for row, variant in enumerate(variants.values()):
+        scores.plot(np.multiply(100, variant["scores"]), [row] * len(variant["scores"]), "o", color="C0", alpha=0.5)
+        scores.plot(100 * variant["mean"], row, "|", color="black", markersize=16)
+        if "interval" in variant:
+            differences.plot(np.multiply(100, variant["interval"]), [row, row], color="C0")
+            differences.plot(100 * variant["difference"], row, "o", color="C0")
+    differences.axvline(0, color="grey", linewidth=1)
+    differences.set_xlabel("difference from the baseline, with its 95% interval")
+    scores.set_yticks(range(len(variants)), [name[-32:] for name in variants], parse_math=False)
+    scores.set(xlabel=f"{metric} of each seed, and the mean", ylim=(len(variants) - 0.5, -0.5))
+    return png_bytes(figure)
+
+
 def render_report(comparison: dict[str, Any]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters |= {"points": points, "png": lambda png: f"data:image/png;base64,{b64encode(png).decode()}"}
-    pictures = {"picture": comparison_picture, "confusion_picture": confusion_picture}
+    pictures = {"scores_png": _scores_png, "confusion_png": confusion_png}
     return environment.from_string(_PAGE).render(**comparison, **pictures)

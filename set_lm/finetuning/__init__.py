@@ -1,1 +1,1 @@
-"""GLUE, classification of your own files, BIO parsing and comparison."""
+"""Fine-tuning: read labelled data, train once for each learning rate and seed, and keep the best model."""

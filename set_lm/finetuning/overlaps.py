@@ -2,7 +2,7 @@
 
 from typing import Any
 
-# The first release put its sentences on overlaps among the notes. They all end like this.
+# Version 0.1.0 had no "overlaps" key. It put those sentences among the notes, and they all end like this.
 _FIRST_RELEASE_ENDING = "are also in the training set, which flatters that score."
 
 

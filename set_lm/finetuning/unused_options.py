@@ -1,18 +1,18 @@
-"""The grammar options of a fine-tuning job that would have nothing to act on. The readers check their own options."""
+"""Finding the grammar options of a fine-tuning job that would have no effect. The readers check their own options."""
 
 from collections.abc import Iterator
 
 from set_lm.checkpoints.loading import load_config
-from set_lm.evaluation.compare import CompareConfig, variant_configs
 
 from .config import FinetuneConfig
-from .variant import starting_shape
+from .starting_point import starting_shape
+from .variants import CompareConfig, variant_configs
 
 _GRAMMAR_OPTIONS = {"fusion", "at", "grammar_init", "train.grammar_lr", "tagger"}
 
 
 def unused_options(config: FinetuneConfig, named: set[str]) -> Iterator[tuple[str, str]]:
-    """Each such option with the reason. In a comparison, an option applies if it acts on any of the variants."""
+    """Yield each option without effect, and why. In a comparison, an effect on one of the variants is enough."""
     if not named & _GRAMMAR_OPTIONS:
         return
     runs: list[FinetuneConfig] = [config]

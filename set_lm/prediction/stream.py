@@ -1,4 +1,4 @@
-"""`set-lm predict`: texts in, answers out, in order and as soon as they are there."""
+"""`set-lm predict`: read texts from a file or standard input, and write each answer as soon as it is ready."""
 
 import json
 import sys
@@ -19,15 +19,16 @@ from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.threads import share_the_cores
 from set_lm.progress import Meter, say
 from set_lm.storage.files import atomic, make_folder
+from set_lm.tasks.task import Answer, Text
 
 from .config import PredictConfig
 from .output import readable, write_csv, write_json_lines
-from .predictor import Answer, Predictor, Text
+from .predictor import Predictor
 
 _TEXTS_AT_ONCE = 512
 _PLAIN_NAMES = (("text", "sentence", "sentence1", "text1", "text_a"), ("text_pair", "sentence2", "text2", "text_b"))
 
-Input = tuple[int | None, Text]  # a table's empty rows are skipped, so its texts come with their row
+Input = tuple[int | None, Text]  # a table's texts come with their row number, since its empty rows are skipped
 
 
 def predict(config: PredictConfig) -> None:
@@ -47,16 +48,17 @@ def predict(config: PredictConfig) -> None:
     keep_freed_memory()
     share_the_cores()
     predictor = Predictor(config.model, config.top_k)
-    if config.pair_column and predictor.takes_pairs is False:
+    task = predictor.task
+    if config.pair_column and task.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
     trained_on = predictor.model.config.text_columns or []
     if path and _is_table(path, named or trained_on, config.encoding):
-        texts = _read_rows(path, _columns(config, trained_on, predictor.takes_pairs), config.encoding)
+        texts = _read_rows(path, _columns(config, trained_on, task.takes_pairs), config.encoding)
     else:
-        texts = _read_texts(path, config.encoding, predictor.takes_pairs)
+        texts = _read_texts(path, config.encoding, task.takes_pairs)
     batches = (_answer(predictor, batch) for batch in as_they_come(texts))
     if out is None:
-        show = readable if sys.stdout.isatty() else json.dumps
+        show = (lambda answer: readable(answer, task)) if sys.stdout.isatty() else json.dumps
         for answers in batches:
             print("\n".join(map(show, answers)), flush=True)
         return
@@ -65,7 +67,7 @@ def predict(config: PredictConfig) -> None:
     options = {"encoding": "utf-8-sig" if is_csv else "utf-8", "errors": "replace", "newline": ""}
     with atomic(out) as partial, partial.open("w", **options) as file:  # type: ignore[call-overload]
         if is_csv:
-            write_csv(_counted(batches), file, may_have_pairs=predictor.takes_pairs is not False)
+            write_csv(_counted(batches), file, task)
         else:
             write_json_lines(_counted(batches), file)
 
@@ -85,7 +87,7 @@ def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
 
 
 def _is_table(path: Path | None, names: list[str], encoding: str) -> bool:
-    """By its suffix, or because its first line has tabs between names, among them these columns' names."""
+    """Whether the file has a table's suffix, or starts with a tab-separated header that includes `names`."""
     if path and format_suffix(path) in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES):
         return True
     if not (path and names and path.is_file()):  # a pipe can be read only once
@@ -103,7 +105,7 @@ def _columns(config: PredictConfig, trained_on: list[str], is_pair: bool | None)
         if given or side >= len(trained_on):
             columns.append(Column.named(option, given, usual, required=side == 0 or bool(is_pair)))
             continue
-        # For a model of headlines, a column called `description` is some other text, not the same one renamed.
+        # A model trained on `headline` must not read `description`, which is another text. It accepts only plain names.
         is_usual = name_key(trained_on[side]) in map(name_key, usual)
         others = [name for name in (usual if is_usual else _PLAIN_NAMES[side]) if name != trained_on[side]]
         columns.append(Column(option, (trained_on[side], *others), ranked=1 + (others[0] == usual[0])))
@@ -130,7 +132,7 @@ def _read_texts(path: Path | None, encoding: str, is_pair: bool | None) -> Itera
     if sys.stdin.isatty():
         say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
     try:
-        # A reader of our own: one that is blocked on sys.stdin's lock would crash the interpreter's exit.
+        # Open it anew, because a thread that is blocked on the lock of sys.stdin would crash Python at exit.
         with open(sys.stdin.fileno(), encoding=codec_named(encoding), closefd=False) as file:
             yield from _read_lines(file, "standard input", is_pair)
     except UnicodeError as error:

@@ -1,19 +1,76 @@
-"""Predicting masked words."""
+"""Predicting masked words: the task of a pretrained model."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, Self
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-_SCORED_ROWS = (128, 4096)  # at a time: what stays in a CPU's cache, and what keeps a GPU busy
+from set_lm.data.batches import Batch, Examples
+from set_lm.data.encoding import flatten
+from set_lm.model.heads import SetForMaskedLM
+from set_lm.model.tokens import IGNORED
+from set_lm.text.chars import without_surrogates
+
+from .inference import run_model
+from .task import Answer, Text
+
+_DEFAULT_TOP_K = 5
+_ROWS_AT_ONCE = (128, 4096)  # on a CPU, what fits its cache; on a GPU, what keeps it busy
 
 
 def row_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """The cross-entropy of each masked token."""
     return functional.cross_entropy(logits.float(), labels, reduction="none")
 
 
 def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """The logits and the labels of masked tokens, some at a time."""
-    size = _SCORED_ROWS[masked.is_cuda]
+    """The logits and labels for the hidden states of masked tokens, in chunks, since all logits would be too large."""
+    size = _ROWS_AT_ONCE[masked.is_cuda]
     return zip(map(model.cls.predictions, masked.split(size)), labels.split(size), strict=True)
+
+
+@dataclass
+class MaskedWords:
+    head: ClassVar[Any] = SetForMaskedLM
+    pipeline: ClassVar[str] = "fill-mask"
+    needs_words: ClassVar[bool] = False
+
+    top_k: int
+    takes_pairs: bool | None = False
+
+    @classmethod
+    def of_model(cls, config: Any, name: str, top_k: int | None) -> Self:
+        return cls(min(top_k or _DEFAULT_TOP_K, config.vocab_size))
+
+    def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
+        cleaned = [without_surrogates(text) for (text,) in texts]
+        encoded = tokenizer(cleaned, truncation=True, max_length=max_length, return_attention_mask=False)
+        fields, mask_id = flatten(encoded), tokenizer.mask_token_id
+        token_labels = np.where(fields["ids"] == mask_id, 0, IGNORED)
+
+        def candidates(model: Any, examples: Examples, batch: Batch) -> list[list[Answer]]:
+            hidden = model.bert.encode(batch.tokens, batch.rows[: examples.label_counts()[0]])
+            probabilities, ids = model.cls.predictions(hidden).softmax(1).topk(self.top_k)
+            return [
+                [{"token": tokenizer.convert_ids_to_tokens(i), "score": p} for i, p in zip(*row, strict=True)]
+                for row in zip(ids.tolist(), probabilities.tolist(), strict=True)
+            ]
+
+        examples = Examples(labels=np.zeros(len(texts), np.int64), token_labels=token_labels, **fields)
+        masks = [mask for micro_batch in run_model(model, examples, candidates) for mask in micro_batch]
+        offsets = accumulate((ids.count(mask_id) for ids in encoded["input_ids"]), initial=0)
+        return [
+            {"masks": masks[start:end]} | ({"truncated": True} if encoding.overflowing else {})
+            for (start, end), encoding in zip(pairwise(offsets), encoded.encodings, strict=True)
+        ]
+
+    def show(self, text: str, answer: Answer) -> str:
+        return f"{text}\n  {self.cells(answer)['prediction']}"
+
+    def cells(self, answer: Answer) -> dict[str, Any]:
+        masks = (", ".join(f"{one['token']} {one['score']:.2f}" for one in mask) for mask in answer["masks"])
+        return {"prediction": " | ".join(masks) or "(no [MASK])"}

@@ -1,4 +1,8 @@
-"""Scores for classification and regression. `weights` say how often each example counts, for the bootstrap."""
+"""Metrics. `weights` say how often a bootstrap sample holds each example.
+
+The values equal those of scikit-learn, SciPy and seqeval, which the tests check. We do not call those libraries,
+because a comparison scores 2,000 samples for each run, and scikit-learn takes about 90 times as long for each.
+"""
 
 from typing import Any
 
@@ -6,7 +10,7 @@ import numpy as np
 
 
 def _ratio(top: Any, bottom: Any) -> Any:
-    """0 where the bottom is 0, as in scikit-learn and seqeval."""
+    """Dividing by 0 gives 0, as in scikit-learn and seqeval."""
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=np.asarray(bottom) != 0)
 
 
@@ -19,15 +23,23 @@ def precision_recall_f1(hits: Any, predicted: Any, gold: Any) -> dict[str, Any]:
     return {name: score.tolist() for name, score in scores.items()}
 
 
-def scores_by_class(names: list[str], hits: np.ndarray, predicted: np.ndarray, gold: np.ndarray) -> dict[str, dict]:
-    return {
-        name: precision_recall_f1(hits[i], predicted[i], gold[i]) | {"support": int(gold[i])}
-        for i, name in enumerate(names)
+def class_details(classes: list[str], counts: np.ndarray, labels: list[str], table: np.ndarray, unit: str) -> dict:
+    """The `details` of `Scores`. `counts` is (3, classes): how many items are correct, predicted and true.
+
+    `table` is the confusion matrix between `labels`, and `unit` names what it counts, such as "test word".
+    """
+    by_class = zip(classes, counts.T, strict=True)
+    details: dict[str, Any] = {
+        "classes": {name: precision_recall_f1(*column) | {"support": int(column[2])} for name, column in by_class},
+        "confusion": {"labels": labels, "counts": table.tolist()},
     }
+    if len(predicted := np.flatnonzero(table.sum(0))) == 1:
+        details["warning"] = f"predicts one class, {labels[predicted[0]]!r}, for every {unit}"
+    return details
 
 
 def confusion(gold: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """Rows are the true classes."""
+    """The confusion matrix, with a row for each true class and a column for each predicted one."""
     return np.bincount(gold * classes + predicted, weights, classes * classes).reshape(classes, classes)
 
 
@@ -46,6 +58,7 @@ def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
 
 
 def score(metric: str, gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """`metric` is pearson, spearmanr, accuracy, matthews_correlation, f1 (of class 1) or macro_f1."""
     weights = np.ones(len(gold)) if weights is None else weights
     if metric == "pearson":
         return _correlation(gold, predicted, weights)

@@ -1,62 +1,89 @@
-"""What a sweep needs to know about a labelled data set. Classification and BIO each implement it."""
+"""What the jobs ask of a task. A task knows its labels and settings, and is handed the examples that it works on."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from torch import Tensor
 
 from set_lm.data.batches import Batch, Examples
+from set_lm.errors import UserError
 
-Prediction = dict[str, Any]  # one line of a predictions file
+Text = tuple[str, ...]  # one text, or a pair
+Answer = dict[str, Any]  # what a model says about one example, as a JSON object
 
 
-class Problem(Protocol):
-    head: Any  # the model class
-    metric: str  # chooses the best learning rate
-    needs_words: bool  # whether prediction needs the tokenizer's word splitter even without grammar
+class Task(Protocol):
+    """What prediction and export need. `registry.py` finds the task of a saved model."""
+
+    head: ClassVar[Any]  # the model class
+    pipeline: ClassVar[str]  # the task's name in `transformers.pipeline`
+    needs_words: ClassVar[bool]  # whether it needs the tokenizer's word splitter, even for a model without tags
+    takes_pairs: bool | None  # None if the model does not say, in which case it takes single texts too
+
+    @classmethod
+    def of_model(cls, config: Any, name: str, top_k: int | None) -> Self:
+        """The task of the saved model `name`. Refuses a config or a `top_k` that it cannot work with."""
+
+    def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
+        """One answer for each raw text."""
+
+    def show(self, text: str, answer: Answer) -> str:
+        """The text with its answer, for a terminal."""
+
+    def cells(self, answer: Answer) -> dict[str, Any]:
+        """The answer as cells of a table, by column name."""
+
+
+class Scores(NamedTuple):
+    """How good the answers on one split are."""
+
+    metrics: dict[str, float]
+    details: dict[str, Any]  # scores by class, the confusion matrix, and a warning if all answers are the same
+    resampled: Callable[[np.ndarray], float]  # the main metric, given how often a bootstrap sample holds each example
+    errors: np.ndarray  # for each example: whether the answer is wrong, or in a regression how far off it is
+    is_regression: bool = False
+
+
+class FinetuningTask(Task, Protocol):
+    """What fine-tuning and evaluation need besides. A `split` holds labelled examples, in the task's own type."""
 
     @property
-    def model_settings(self) -> dict[str, Any]: ...
+    def model_settings(self) -> dict[str, Any]:
+        """What the model's config has to record, so that `of_model` can rebuild the task."""
 
-    @property
-    def description(self) -> str:
-        """For a public model card."""
+    def encode(self, tokenizer: Any, name: str, split: Any, max_length: int) -> tuple[Examples, list[str]]:
+        """The model's inputs for the split called `name`, and notes on what was truncated."""
 
-    @property
-    def fingerprint(self) -> str: ...
+    def loss(self, model: Any, batch: Batch) -> Tensor:
+        """The loss, summed over the batch's labels."""
 
-    @property
-    def scored_splits(self) -> list[str]:
-        """The splits other than training that have labels."""
+    def logits(self, model: Any, examples: Examples, batch: Batch) -> np.ndarray:
+        """The logits that `decode` takes, without the rows of the batch's padding."""
 
-    @property
-    def notes(self) -> list[str]:
-        """What was skipped or merged on reading."""
+    def decode(self, split: Any, logits: np.ndarray) -> list[Answer]:
+        """An answer for each example. It includes the input and, under `gold`, the right answer if that is known."""
 
-    @property
-    def overlaps(self) -> list[str]:
-        """Sentences, without local paths, on the examples that the user's own splits share. Shown beside the scores."""
+    def majority(self, train: Any, split: Any) -> list[Answer]:
+        """As `decode`, for the baseline that always gives the commonest training label."""
 
-    def encode(self, tokenizer: Any, max_length: int) -> tuple[dict[str, Examples], list[str]]:
-        """Every split's examples, and notes on what was cut."""
+    def score(self, name: str, answers: list[Answer]) -> Scores:
+        """Score the decoded answers of the split called `name`."""
 
-    @staticmethod
-    def loss(model: Any, batch: Batch) -> Tensor:
-        """Summed over the batch's labels. It is static, so that a copy of the objective does not copy the data."""
+    def describe(self, answer: Answer) -> tuple[str, str, str]:
+        """The input, the right answer and the given answer, for a report."""
 
-    def decode(self, split: str, logits: np.ndarray) -> list[Prediction]: ...
 
-    def scores(self, split: str, predictions: list[Prediction]) -> dict[str, float]: ...
+def text_fields(text: Text) -> dict[str, str]:
+    return dict(zip(("text", "text_pair"), text, strict=False))
 
-    def majority(self, split: str) -> list[Prediction]:
-        """The predictions of always giving the commonest training label."""
 
-    def details(self, split: str, predictions: list[Prediction]) -> dict[str, Any]:
-        """Scores by class, the confusion matrix, and a warning if all predictions are the same."""
+def label_settings(labels: list[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: number for number, label in enumerate(labels)}}
 
-    def reweighted(self, split: str, predictions: list[Prediction]) -> Callable[[np.ndarray], float]:
-        """`metric` as a function of how often each example counts."""
 
-    def describe(self, prediction: Prediction) -> tuple[str, str, str]:
-        """The input, the right answer and the given answer, for people to read."""
+def labels_of(config: Any, name: str) -> list[str]:
+    """The labels of the saved model `name`, in the order of its logits."""
+    if sorted(config.id2label) != list(range(config.num_labels)):
+        raise UserError(f"The id2label of {name} must number its labels from 0.")
+    return [config.id2label[number] for number in range(config.num_labels)]

@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from set_lm.data.bio.conll import looks_like_conll, read_conll
+from set_lm.data.bio.dataset import read_bio
 from set_lm.data.bio.spans import Sentence, Span, parse_brackets, spans_of
-from set_lm.data.bio.splits import read_bio
+from set_lm.data.read_options import ReadOptions
 from set_lm.data.reading import Reading
 from set_lm.errors import UserError
 from set_lm.finetuning.config import BioConfig
+from set_lm.finetuning.span_data import read_span_data
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub
 from tests.helpers import read_json, run
@@ -22,12 +24,12 @@ SENTENCES = [parse_brackets(line, "") for line in LINES]
 
 
 def read(path, **options):
-    config = BioConfig(model="", out="", data=str(path), **options)
-    return read_bio(config).split(config)[0]
+    dataset = read_bio(str(path), ReadOptions(**options))
+    return dataset.split(BioConfig.split_seed, dataset.groups["train"])[0]
 
 
 def notes_on(path, **options):
-    return " ".join(read_bio(BioConfig(model="", out="", data=str(path), **options)).notes)
+    return " ".join(read_bio(str(path), ReadOptions(**options)).notes)
 
 
 def write(folder, files):
@@ -159,8 +161,9 @@ def test_an_option_that_does_not_apply_is_refused(tmp_path, form, options, messa
 
 
 def test_a_split_seed_with_nothing_to_cut_is_refused(tmp_path):
+    folder = write(tmp_path, {f"a/{name}.txt": LINES[0] for name in ("train", "dev", "test")})
     with pytest.raises(UserError, match="--split_seed is for cutting"):
-        read(write(tmp_path, {f"a/{name}.txt": LINES[0] for name in ("train", "dev", "test")}), split_seed=1)
+        read_span_data(BioConfig(model="", out="", data=str(folder), split_seed=1))
 
 
 def test_what_was_read_is_said(tmp_path, capsys):

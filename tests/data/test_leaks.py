@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from set_lm.data.glue_data import read_glue
 from set_lm.data.leaks import ModelView, copy_groups
-from set_lm.finetuning.bio import read_bio_problem
-from set_lm.finetuning.classify import read_labelled
-from set_lm.finetuning.config import BioConfig, ClassifyConfig
+from set_lm.finetuning.config import BioConfig, ClassifyConfig, GlueConfig
+from set_lm.finetuning.span_data import read_span_data
+from set_lm.finetuning.text_data import read_class_data, read_glue_data
 from tests import made_up
 from tests.helpers import write_csv
 
@@ -41,9 +40,9 @@ def read(name, bert, tmp_path, data=None, **options):
     options = {"model": str(bert), "out": str(tmp_path / "out"), **options}
     if name.endswith("roles"):
         (tmp_path / "a.txt").write_text("\n".join(data or FILES[name]))
-        return read_bio_problem(BioConfig(data=str(tmp_path / "a.txt"), **options))
+        return read_span_data(BioConfig(data=str(tmp_path / "a.txt"), **options))
     path = write_csv(tmp_path / "a.csv", [("text", "label"), *(data or FILES[name])])
-    return read_labelled(ClassifyConfig(data=str(path), **options))
+    return read_class_data(ClassifyConfig(data=str(path), **options))
 
 
 def groups(examples, view=None):
@@ -55,9 +54,9 @@ def groups(examples, view=None):
 def test_a_respelled_text_stays_with_its_original(bert, tmp_path, way):
     original = {" ".join(respell(text).split()): text for text, _ in REVIEWS for respell in (str, RESPELLINGS[way])}
     rows = [(text, dict(REVIEWS)[original[text]]) for text in original]
-    problem = read("reviews", bert, tmp_path, rows)
-    trained, held_out = ({original[text] for (text,) in split.texts} for split in problem.splits.values())
-    assert len(held_out) == 9 and not trained & held_out and not problem.overlaps
+    labelled = read("reviews", bert, tmp_path, rows)
+    trained, held_out = ({original[text] for (text,) in split.texts} for split in labelled.splits.values())
+    assert len(held_out) == 9 and not trained & held_out and not labelled.overlaps
 
 
 def test_texts_that_differ_in_substance_are_no_copies():
@@ -88,8 +87,8 @@ def test_overlaps_are_found_by_the_same_rule(bert, tmp_path):
     dev = write_csv(
         tmp_path / "dev.csv", [("text", "label"), (RESPELLINGS["accents"](REVIEWS[0][0]), "blame"), ("Hm.", "blame")]
     )
-    problem = read("reviews", bert, tmp_path, dev=str(dev), test=str(dev))
-    assert problem.overlaps == [
+    labelled = read("reviews", bert, tmp_path, dev=str(dev), test=str(dev))
+    assert labelled.overlaps == [
         "1 of 2 validation texts are also in the training set, which flatters that score.",
         "1 of 2 test texts are also in the training set, which flatters that score.",
         "2 of 2 test texts are also in the validation set: the same data was given as both, so that score says "
@@ -101,10 +100,10 @@ def test_glue_names_its_overlaps_and_drops_what_is_no_example(tmp_path):
     header = "sentence\tlabel\n"
     (tmp_path / "train.tsv").write_text(f"{header}a dog\t0\n{header}a\t1\t0\n#NAME?\t1\na cat\t1\n")
     (tmp_path / "dev.tsv").write_text(f"{header}A cat .\t1\na box\t0\n")
-    problem = read_glue("sst2", str(tmp_path), None)
-    assert problem.splits["train"].texts == [("a dog",), ("a cat",)]
-    assert problem.overlaps[0].startswith("1 of 2 validation texts") and len(problem.notes) == 2
-    assert str(tmp_path) not in str(problem.notes)
+    labelled = read_glue_data(GlueConfig(model="", out="", tasks=["sst2"], data=str(tmp_path)))
+    assert labelled.splits["train"].texts == [("a dog",), ("a cat",)]
+    assert labelled.overlaps[0].startswith("1 of 2 validation texts") and len(labelled.notes) == 2
+    assert str(tmp_path) not in str(labelled.notes)
 
 
 @pytest.mark.parametrize("name", ["reviews", "roles"])
@@ -119,15 +118,15 @@ def test_a_folder_keeps_the_split_that_it_started_with_and_hears_of_its_leak(ber
     record = {"format_version": 1, "identity": {"data": f"the examples {RELEASED_FINGERPRINTS[name]}"}}
     (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / "run.json").write_text(json.dumps(record))
-    problem = read(name, bert, tmp_path)
-    assert problem.fingerprint == RELEASED_FINGERPRINTS[name]
+    labelled = read(name, bert, tmp_path)
+    assert labelled.fingerprint == RELEASED_FINGERPRINTS[name]
     assert (
-        "validation texts are also in the training set" in problem.overlaps[0] and "new --out" in problem.overlaps[-1]
+        "validation texts are also in the training set" in labelled.overlaps[0] and "new --out" in labelled.overlaps[-1]
     )
 
 
 def test_a_folder_that_recorded_a_needless_dev_share_still_takes_it(bert, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/run.json").write_text(json.dumps({"format_version": 1, "identity": {"dev_share": 0.3}}))
-    problem = read("reviews", bert, tmp_path, dev=str(tmp_path / "a.csv"), dev_share=0.3)
-    assert len(problem.splits["validation"].texts) == len(FILES["reviews"])
+    labelled = read("reviews", bert, tmp_path, dev=str(tmp_path / "a.csv"), dev_share=0.3)
+    assert len(labelled.splits["validation"].texts) == len(FILES["reviews"])

@@ -14,11 +14,10 @@ from set_lm.data.batches import to_batch
 from set_lm.data.bio.raw_text import with_taggers_words
 from set_lm.data.bio.spans import Sentence, parse_brackets
 from set_lm.data.bio.windows import encode_sentences
-from set_lm.data.encoding import logits_of
-from set_lm.evaluation.compare import ZHANG_VARIANTS
-from set_lm.finetuning.bio import SpanLabelling, read_bio_problem
 from set_lm.finetuning.config import BioConfig
-from set_lm.finetuning.variant import starting_model, starting_tokenizer
+from set_lm.finetuning.span_data import read_span_data, span_task
+from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
+from set_lm.finetuning.variants import TABLE_VARIANTS
 from set_lm.tasks.span_decoding import decode, tag_set
 from tests import made_up
 from tests.helpers import ROOT, json_lines, launcher, read_json, run
@@ -65,9 +64,9 @@ def test_windows_fit_and_label_each_word_once_at_its_first_piece(tokenizer, sent
 @pytest.mark.parametrize(("copies", "second"), [(True, "B-Action"), (False, "I-Action")])
 def test_pieces_get_their_words_labels_and_the_predicate_its_mark(tokenizer, copies, second):
     sentence = Sentence(("dog", "cleaned"), parse_brackets("dog [Action: cleaned]", "").spans, predicate=(1,))
-    problem = SpanLabelling({"train": [sentence]}, copies)
-    examples = problem.encode(tokenizer, 16)[0]["train"]
-    assert [problem.model_settings["id2label"].get(label) for label in examples.token_labels] == [
+    task, _ = span_task({"train": [sentence]}, copies)
+    examples = task.encode(tokenizer, "train", [sentence], 16)[0]
+    assert [task.model_settings["id2label"].get(label) for label in examples.token_labels] == [
         None,
         "O",
         "B-Action",
@@ -82,7 +81,7 @@ def test_bracketed_text_has_nltks_words_and_given_words_stay(bert, tmp_path):
     (tmp_path / "train.txt").write_text("[Actor: Tom's dog] [Action: didn't stay] in [Place: Rome]-like towns, sadly.")
     (tmp_path / "dev.txt").write_text("[Actor: It] left. [Actor: He], too.")
     (tmp_path / "test.txt").write_text("It B-Actor\ndidn't, O\n")
-    splits = read_bio_problem(BioConfig(model=str(bert), out="", data=str(tmp_path))).splits
+    splits = read_span_data(BioConfig(model=str(bert), out="", data=str(tmp_path))).splits
     spaced = {
         "train": "[Actor: Tom 's dog] [Action: did n't stay] in [Place: Rome] -like towns , sadly .",
         "validation": "[Actor: It] left . [Actor: He] , too .",
@@ -102,38 +101,42 @@ def test_splitting_raw_words_keeps_every_character_and_span(tokenizer, words, da
 
 def test_scores_equal_seqevals_also_with_a_role_unseen_in_training():
     test = [*SENTENCES, parse_brackets("[Time: Then] [Actor: it] left", "")]
-    problem = SpanLabelling({"train": SENTENCES, "test": test}, False)
-    numbers = problem.model_settings["label2id"]
+    task, notes = span_task({"train": SENTENCES, "test": test}, False)
+    numbers = task.model_settings["label2id"]
     logits = np.eye(len(numbers))[[numbers.get(tag, 0) for one in test for tag in one.tags]]
-    predictions = problem.decode("test", logits + np.random.default_rng(0).normal(0, 0.5, logits.shape))
+    predictions = task.decode(test, logits + np.random.default_rng(0).normal(0, 0.5, logits.shape))
     pair = [one.tags for one in test], [prediction["tags"] for prediction in predictions]
     report = seqeval.classification_report(*pair, output_dict=True, mode="strict", scheme=IOB2, zero_division=0)
-    scores = problem.scores("test", predictions)
-    assert 0.2 < scores["f1"] < 0.9 and "'Time' is not in the training set" in problem.notes[0]
-    assert list(scores.values()) == pytest.approx(
+    scores = task.score("test", predictions)
+    assert 0.2 < scores.metrics["f1"] < 0.9 and "'Time' is not in the training set" in notes[0]
+    assert list(scores.metrics.values()) == pytest.approx(
         [*list(report["micro avg"].values())[:3], seqeval.accuracy_score(*pair)]
     )
-    for role, theirs in problem.details("test", predictions)["classes"].items():
+    for role, theirs in scores.details["classes"].items():
         assert list(theirs.values()) == pytest.approx(list(report[role].values()))
-    assert problem.reweighted("test", predictions)(np.ones(len(test))) == pytest.approx(scores["f1"])
+    assert scores.resampled(np.ones(len(test))) == pytest.approx(scores.metrics["f1"])
 
 
 @pytest.mark.parametrize("base", ["bert", "pretrained"])
-def test_every_variant_starts_as_its_base_model_unless_the_start_is_random(base, request):
+def test_every_variant_starts_as_its_base_model_unless_the_start_is_random(base, request, tmp_path):
     pytest.importorskip("spacy")
-    model_name, problem = str(request.getfixturevalue(base)), SpanLabelling({"train": SENTENCES}, False)
+    model_name = str(request.getfixturevalue(base))
+    (tmp_path / "roles.txt").write_text("\n".join(LINES[:14]))
+    data = read_span_data(BioConfig(model=model_name, out="", data=str(tmp_path / "roles.txt")))
     tokenizers = {}
 
     def logits(**settings):
         config = BioConfig(model=model_name, out="", data="", **settings)
         if config.grammar not in tokenizers:
-            tokenizers[config.grammar] = starting_tokenizer(config, problem)
+            tokenizers[config.grammar] = starting_tokenizer(config, data.task)
         tokenizer = tokenizers[config.grammar]
-        model = starting_model(config, problem, tokenizer, seed=0).eval()
-        return logits_of(model, to_batch(problem.encode(tokenizer, 64)[0]["train"], model.device, 512))
+        model = starting_model(config, data, tokenizer, seed=0).eval()
+        examples, _ = data.task.encode(tokenizer, "train", data.splits["train"], 64)
+        with torch.no_grad():
+            return torch.from_numpy(data.task.logits(model, examples, to_batch(examples, model.device, 512)))
 
     expected = logits()
-    for name in ZHANG_VARIANTS:
+    for name in TABLE_VARIANTS:
         variant = dict(zip(("grammar", "fusion", "at"), name.split("-"), strict=True))
         torch.testing.assert_close(logits(**variant), expected, atol=1e-6, rtol=0)
         assert not torch.allclose(logits(**variant, grammar_init="random"), expected, atol=1e-4)

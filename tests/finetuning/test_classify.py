@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import classification_report
 
 from set_lm.errors import UserError
-from set_lm.finetuning.classify import read_labelled
 from set_lm.finetuning.config import ClassifyConfig
+from set_lm.finetuning.text_data import read_class_data
 from tests import made_up
 from tests.helpers import json_lines, read_json, write_csv
 
@@ -18,7 +18,7 @@ REVIEWS = made_up.reviews(200)
 
 def read(tmp_path, rows, header=("text", "label"), **options):
     data = write_csv(tmp_path / "data.csv", [header, *rows])
-    return read_labelled(ClassifyConfig(model="", out="", data=str(data), **options))
+    return read_class_data(ClassifyConfig(model="", out="", data=str(data), **options))
 
 
 def test_labels_as_people_type_them(tmp_path):
@@ -30,7 +30,7 @@ def test_labels_as_people_type_them(tmp_path):
     messy = read(tmp_path, [(text, label if i % 5 == 0 else label.lower()) for i, (text, label) in enumerate(messy)])
     assert messy.fingerprint == clean.fingerprint and "Read the label 'PRAISE' as 'praise'." in messy.notes
     numbers = read(tmp_path, zip(made_up.sentences(12), ["１", "1.0", "10", "10,0", "2", "007"] * 2, strict=True))
-    assert numbers.classes == ["1", "2", "10", "007"]
+    assert numbers.task.labels == ["1", "2", "10", "007"]
 
 
 def test_the_split_is_stratified_and_keeps_copies_together(tmp_path):
@@ -75,20 +75,20 @@ def test_unusable_files(tmp_path, rows, message):
 )
 def test_the_name_of_a_class_may_have_parts(tmp_path, classes):
     rows = [(text, classes[i % len(classes)]) for i, (text, _) in enumerate(REVIEWS)]
-    assert sorted(read(tmp_path, rows).classes) == sorted(classes)
+    assert sorted(read(tmp_path, rows).task.labels) == sorted(classes)
 
 
 def read_file(path, **options):
-    return read_labelled(ClassifyConfig(model="", out="", data=str(path), **options))
+    return read_class_data(ClassifyConfig(model="", out="", data=str(path), **options))
 
 
 def test_an_annotation_tools_export_gives_the_accepted_rows(tmp_path):
     records = [{"text": text, "label": [label], "answer": "accept"} for text, label in REVIEWS]
     records += [{"text": "Hm.", "label": ["praise"], "answer": answer} for answer in ("reject", "ignore")]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, [*records, {"text": "Not yet.", "label": []}])))
-    problem, clean = read_file(tmp_path / "a.jsonl"), read(tmp_path, REVIEWS)
-    assert problem.fingerprint == clean.fingerprint
-    assert problem.notes == [
+    labelled, clean = read_file(tmp_path / "a.jsonl"), read(tmp_path, REVIEWS)
+    assert labelled.fingerprint == clean.fingerprint
+    assert labelled.notes == [
         "a.jsonl: skipped 2 rows whose answer is reject or ignore (201, 202).",
         "a.jsonl: skipped 1 rows without a text or a label (203).",
     ]
@@ -100,9 +100,11 @@ def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
     columns = {"text": [text for text, _ in REVIEWS], "label": [-1, -1, *(names.index(row[1]) for row in REVIEWS[2:])]}
     features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=names))
     datasets.Dataset.from_dict(columns, features).to_parquet(tmp_path / "a.parquet")
-    problem = read_file(tmp_path / "a.parquet")
-    assert problem.classes == names and problem.notes == ["a.parquet: skipped 2 rows without a text or a label (1, 2)."]
-    splits = problem.splits.values()
+    labelled = read_file(tmp_path / "a.parquet")
+    assert labelled.task.labels == names and labelled.notes == [
+        "a.parquet: skipped 2 rows without a text or a label (1, 2)."
+    ]
+    splits = labelled.splits.values()
     found = {(text, names[label]) for split in splits for (text,), label in zip(split.texts, split.labels, strict=True)}
     assert found == set(REVIEWS[2:])
     with pytest.raises(UserError, match="--encoding is for text files"):
@@ -111,10 +113,12 @@ def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
 
 def test_comments_errors_and_dashes_are_no_examples(tmp_path):
     data = [*REVIEWS, ("# 1 in my book", "praise"), ("# Usage", "heading"), ("# Limits", "heading")]
-    problem = read(tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")])
-    assert problem.fingerprint == read(tmp_path, data).fingerprint
-    assert sum(len(split.texts) for split in problem.splits.values()) == len(data)
-    assert "data.csv: skipped 1 comment lines (205)." in problem.notes
+    labelled = read(
+        tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")]
+    )
+    assert labelled.fingerprint == read(tmp_path, data).fingerprint
+    assert sum(len(split.texts) for split in labelled.splits.values()) == len(data)
+    assert "data.csv: skipped 1 comment lines (205)." in labelled.notes
 
 
 @pytest.mark.parametrize("line", ["{text},{label}\n", "{label},{text}\n"])

@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sklearn
 
-from set_lm.data.glue_data import read_glue
 from set_lm.errors import UserError
+from set_lm.finetuning.config import GlueConfig
 from set_lm.finetuning.glue_metric import Glue
+from set_lm.finetuning.text_data import read_glue_data
 from set_lm.tasks.metrics import score
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
@@ -78,8 +79,12 @@ def glue(tmp_path):
     return tmp_path / "glue"
 
 
+def read_glue(name, folder):
+    return read_glue_data(GlueConfig(model="", out="", tasks=[name], data=str(folder)))
+
+
 def test_the_quirks_of_glues_files(glue):
-    cola, mrpc, qqp = (read_glue(task, str(glue), None) for task in ("cola", "mrpc", "qqp"))
+    cola, mrpc, qqp = (read_glue(task, glue) for task in ("cola", "mrpc", "qqp"))
     assert cola.splits["train"].texts == [(text,) for text, _ in SPLITS["train"]]
     assert cola.splits["validation"].labels.tolist() == [label for _, label in SPLITS["dev"]]
     assert cola.splits["test"].labels is None
@@ -88,9 +93,9 @@ def test_the_quirks_of_glues_files(glue):
         len(qqp.splits["train"].texts) == 300
         and "skipped 1 rows with missing fields, the first on line 2" in qqp.notes[0]
     )
-    assert read_glue("cola", str(glue / "CoLA"), None).fingerprint == cola.fingerprint
+    assert read_glue("cola", glue / "CoLA").fingerprint == cola.fingerprint
     with pytest.raises(UserError, match="no folder SST-2"):
-        read_glue("sst2", str(glue / "CoLA"), None)
+        read_glue("sst2", glue / "CoLA")
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, "none"])
@@ -100,13 +105,20 @@ def test_a_spreadsheets_quotes_go_and_glues_own_stay(tmp_path, quoting):
     options = {"quoting": csv.QUOTE_NONE, "quotechar": None} if quoting == "none" else {"quoting": quoting}
     for split in ("train", "dev"):
         write_csv(tmp_path / f"{split}.tsv", rows, delimiter="\t", **options)
-    assert read_glue("rte", str(tmp_path), None).splits["train"].texts == texts
+    assert read_glue("rte", tmp_path).splits["train"].texts == texts
 
 
 def test_a_file_saved_with_commas_is_refused(tmp_path):
     write_csv(tmp_path / "train.tsv", [("src", 1, "", "A dog.")])
     with pytest.raises(UserError, match="line 1, holds no tab"):
-        read_glue("cola", str(tmp_path), None)
+        read_glue("cola", tmp_path)
+
+
+def test_a_glue_task_is_scored_by_its_evaluate_module(glue, monkeypatch):
+    data = read_glue("mrpc", glue)
+    monkeypatch.setattr(Glue, "_compute", lambda self, predictions, references: {"accuracy": len(references)})
+    answers = data.task.majority(data.splits["train"], data.splits["validation"])
+    assert data.task.score("validation", answers).metrics == {"accuracy": len(SPLITS["dev"])}
 
 
 def test_several_tasks_give_a_table_and_the_servers_files(cli, glue, pretrained, tmp_path):

@@ -50,7 +50,7 @@ def test_each_of_several_labels_has_its_own_sigmoid(cli, classifier, logits, lab
         "labels": labels,
         "scores": pytest.approx({name: shares[name] for name in labels}),
     }
-    assert readable(answer).startswith(f"{', '.join(labels) or '(no label)'}  A dog.")
+    assert readable(answer, Predictor(str(model)).task).startswith(f"{', '.join(labels) or '(no label)'}  A dog.")
     row = csv_row(cli, model, "--top_k", 9)
     assert json.loads(row["labels"]) == labels and json.loads(row["scores"]) == pytest.approx(shares)
 
@@ -61,7 +61,7 @@ def test_top_k_gives_the_best_classes_scores(cli, classifier, tmp_path):
     (answer,) = json_lines(cli("predict", model, tmp_path / "in.txt", "--top_k", 2))
     assert (answer["label"], list(answer["scores"])) == ("urgent", ["urgent", "né"])
     assert [answer["score"], *answer["scores"].values()] == pytest.approx([best, best, second])
-    assert readable(answer) == "urgent  0.665  A dog.\n  urgent 0.665, né 0.245"
+    assert readable(answer, Predictor(str(model)).task) == "urgent  0.665  A dog.\n  urgent 0.665, né 0.245"
     assert "scores" not in csv_row(cli, model)
     with pytest.raises(UserError, match="at least 1"):
         Predictor(str(model), top_k=0)
@@ -71,7 +71,7 @@ def test_a_regression_gives_each_of_its_values_and_takes_no_top_k(cli, classifie
     model = classifier([-1.5, 4.0], "regression")
     (answer,) = Predictor(str(model))(["A dog."])
     assert answer == {"text": "A dog.", "scores": {"=rare": -1.5, "urgent": 4.0}}
-    assert readable(answer) == "A dog.\n  =rare -1.500, urgent 4.000"
+    assert readable(answer, Predictor(str(model)).task) == "A dog.\n  =rare -1.500, urgent 4.000"
     assert json.loads(csv_row(cli, model)["scores"]) == answer["scores"]
     assert "Leave --top_k out" in cli("predict", model, tmp_path / "in.txt", "--top_k", 5, fails=True)
     assert Predictor(str(classifier([-1.5], None)))(["A dog."]) == [{"text": "A dog.", "label": None, "score": -1.5}]

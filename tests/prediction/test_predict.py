@@ -11,6 +11,8 @@ from set_lm import SetForMaskedLM, SetTokenizer
 from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
+from set_lm.tasks.classification import SINGLE_LABEL, Classification
+from set_lm.tasks.span_labelling import SpanLabelling
 from tests import made_up
 from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
 
@@ -90,10 +92,14 @@ def test_csv_output_holds_no_formula_and_overwrites_nothing(cli, pair_model, tmp
     assert "exists already" in cli("predict", pair_model, table, "--out", tmp_path / "out.csv", fails=True)
 
 
-def test_terminal_forms():
+def test_answers_in_a_terminal():
+    classifier = Classification(["good"], SINGLE_LABEL, takes_pairs=False)
     spans = [{"label": "Actor", "start": 0, "end": 2}, {"label": "Action", "start": 3, "end": 11}]
-    assert readable({"text": "He sat down.", "spans": spans}) == "[Actor: He] [Action: sat down]."
-    assert readable({"text": "a\x1b[2J", "label": "good", "score": 0.5}) == "good  0.500  a [2J"
+    assert (
+        readable({"text": "He sat down.", "spans": spans}, SpanLabelling([], False))
+        == "[Actor: He] [Action: sat down]."
+    )
+    assert readable({"text": "a\x1b[2J", "label": "good", "score": 0.5}, classifier) == "good  0.500  a [2J"
 
 
 def test_a_model_without_a_head_is_refused(cli, bert):

@@ -12,6 +12,8 @@ from set_lm.data.bio.windows import encode_sentences
 from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
+from set_lm.tasks import span_labelling
+from set_lm.tasks.inference import run_model
 from set_lm.text.chars import join
 from set_lm.text.tags import TAG_IDS
 from tests.helpers import read_json
@@ -26,7 +28,7 @@ QUOTED = [
 
 
 @pytest.fixture
-def labeller(tokenizer, tmp_path):
+def labeller(tokenizer, tmp_path, monkeypatch):
     """A predictor, and the list in which it notes the examples that its model gets."""
 
     def build(edit=lambda folder: None, **settings):
@@ -36,8 +38,7 @@ def labeller(tokenizer, tmp_path):
             part.save_pretrained(tmp_path)
         edit(tmp_path)
         predictor, seen = Predictor(str(tmp_path)), []
-        logits = predictor._logits
-        predictor._logits = lambda examples: seen.append(examples) or logits(examples)
+        monkeypatch.setattr(span_labelling, "run_model", lambda *call: seen.append(call[1]) or run_model(*call))
         return predictor, seen
 
     return build
@@ -106,7 +107,9 @@ def test_frames_cost_no_more_for_each_verb_in_a_longer_text(labeller):
         starts = [frame["predicate"]["start"] for frame in answer["frames"]]
         assert starts == [8 + number * len(phrase) for number in range(repeats)] and answer["truncated"]
         assert all(answer["text"][s["start"] : s["end"]] == s["text"] for f in answer["frames"] for s in f["spans"])
-        costs.append((sum(len(examples.ids) for examples in seen), max(map(len, readable(answer).splitlines()))))
+        costs.append(
+            (sum(len(examples.ids) for examples in seen), max(map(len, readable(answer, predictor.task).splitlines())))
+        )
     assert costs[1][0] < 3.1 * costs[0][0] and costs[1][1] < 1.5 * costs[0][1]
     marked = seen[0].ids[seen[0].segments == 1]
     assert set(predictor.tokenizer.convert_ids_to_tokens(marked)) == {"found"}

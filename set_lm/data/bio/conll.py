@@ -1,4 +1,4 @@
-"""Files with a word a line: the columns in any order, with extra ones, comments and -DOCSTART- lines."""
+"""Reading CoNLL files, which have one word on each line. Columns may come in any order, and extra ones are ignored."""
 
 import re
 from collections import Counter
@@ -33,12 +33,12 @@ def _is_break(cells: list[str]) -> bool:
 
 
 def _is_plain(cells: list[str]) -> bool:
-    """Neither a break between sentences nor, perhaps, a comment."""
+    """Whether the line certainly holds a word: it is no sentence break, and does not start with #."""
     return not (_is_break(cells) or cells[0].startswith("#"))
 
 
 def _cells_of(lines: list[str]) -> list[Line]:
-    """Tabs part a line's cells, or else spaces do, except within a last cell such as `B-Firm Name`."""
+    """Split each line at its tabs, or at spaces if it has none. A last cell such as `B-Firm Name` stays whole."""
     has_tabs = ["\t" in line.strip() for line in lines]
     rows = [
         [cell.strip() for cell in line.strip().split("\t")] if is_tabbed else line.split()
@@ -54,7 +54,7 @@ def _cells_of(lines: list[str]) -> list[Line]:
 
 
 def _without_extra_tokens(rows: list[Line]) -> list[Line]:
-    """CoNLL-U has a line 5-6 for `isn't` before those of its words, and lines such as 8.1 for words left unsaid."""
+    """Drop CoNLL-U's multiword tokens (a line 5-6 for `isn't`, before its two words) and empty nodes (8.1)."""
 
     def is_extra(cells: list[str], following: list[str]) -> bool:
         if len(cells) < 3 or not (match := re.fullmatch(r"(\d+)([-.])\d+", cells[0])):
@@ -65,6 +65,7 @@ def _without_extra_tokens(rows: list[Line]) -> list[Line]:
 
 
 def looks_like_conll(lines: list[str]) -> bool:
+    """Whether most of the first lines have the same number of cells, and a BIO tag among them."""
     rows = [cells for _, cells in _cells_of(lines[:500]) if _is_plain(cells)]
     widths = Counter(len(cells) for cells in rows if len(cells) > 1 and any(map(TAG.fullmatch, cells)))
     return any(count > 0.7 * len(rows) for count in widths.values())
@@ -98,9 +99,11 @@ def read_conll(
 
     blocks = _blocks(rows, width, word_at, tag_at, reading)
     for place in {*range(word_at)} - {tag_at}:
-        blocks = _parted_by_ids(blocks, place)
+        blocks = _split_by_ids(blocks, place)
     if len(blocks) == 1 and len(blocks[0]) > _LONG_SENTENCE:
-        reading.remarks.append(f"no empty line parts its {len(blocks[0]):,} words, so they were read as one sentence")
+        reading.remarks.append(
+            f"no empty line separates its {len(blocks[0]):,} words, so they were read as one sentence"
+        )
     for tag, number in {cells[tag_at]: number for block in blocks[::-1] for number, cells in block[::-1]}.items():
         spans_of([tag], f"{path}, line {number}")
     return [
@@ -110,7 +113,7 @@ def read_conll(
 
 
 def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
-    """Files that were joined repeat their header, which then ends a sentence as an empty line does."""
+    """The header, if there is one, and the lines. A header that concatenated files repeat ends a sentence."""
     first = next((cells for _, cells in rows if _is_plain(cells)), [])
     names = list(map(str.lower, first))
     if any(map(TAG.fullmatch, first)) or set(names).isdisjoint(_HEADER_WORDS):
@@ -129,7 +132,7 @@ def _named_place(option: str, name: str | None, header: list[str], width: int, p
 
 
 def _tag_columns(columns: Sequence[Sequence[str]], word_at: int | None) -> list[int]:
-    """The places of the columns that hold tags, even with a few typing errors among them."""
+    """The indices of the columns that hold tags, even with a few typing errors among them."""
     counts = {
         place: sum(count for cell, count in Counter(column).items() if TAG.fullmatch(cell))
         for place, column in enumerate(columns)
@@ -139,7 +142,7 @@ def _tag_columns(columns: Sequence[Sequence[str]], word_at: int | None) -> list[
 
 
 def _last_tag_column(columns: Sequence[Sequence[str]], with_tags: list[int], path: Path, reading: Reading) -> int:
-    """As in CoNLL-2003, whose entities follow its chunks. Two columns with the same roles are ambiguous."""
+    """Choose the last column of tags, where CoNLL-2003 has its entities. Refuse two columns that share a role."""
     *others, last = with_tags
     roles = {
         place: sorted({tag[2:] for tag in set(columns[place]) if TAG.fullmatch(tag)} - {""}) for place in with_tags
@@ -158,7 +161,7 @@ def _last_tag_column(columns: Sequence[Sequence[str]], with_tags: list[int], pat
 
 
 def _word_column(columns: Sequence[Sequence[str]], header: list[str], tag_at: int, with_tags: list[int]) -> int:
-    """The one that the header calls so, or else the first that holds neither tags nor ids."""
+    """The column that the header names as the words, or else the first that holds neither tags nor ids."""
     others = [place for place in range(len(columns)) if place != tag_at]
     named = [place for name in _HEADER_WORDS for place in others if header and header[place].lower() == name]
     candidates = named or [place for place in others if place not in with_tags] or others
@@ -166,6 +169,7 @@ def _word_column(columns: Sequence[Sequence[str]], header: list[str], tag_at: in
 
 
 def _runs(column: Sequence[str]) -> int:
+    """The number of runs of equal cells."""
     return 1 + sum(a != b for a, b in pairwise(column))
 
 
@@ -175,7 +179,7 @@ def _holds_ids(column: Sequence[str]) -> bool:
 
 
 def _blocks(rows: list[Line], width: int, word_at: int, tag_at: int, reading: Reading) -> list[list[Line]]:
-    """The lines of the words between each two breaks."""
+    """Group the lines that hold words into sentences."""
     blocks: list[list[Line]] = [[]]
     for number, cells in rows:
         if _is_break(cells):
@@ -186,19 +190,19 @@ def _blocks(rows: list[Line], width: int, word_at: int, tag_at: int, reading: Re
             blocks.append([])
         elif len(cells) == width and _is_word(cells, word_at, tag_at, within_sentence=bool(blocks[-1])):
             blocks[-1].append((number, cells))
-        elif blocks[-1]:  # those before a sentence are the format's own, and not worth a note
+        elif blocks[-1]:  # comments before a sentence are usual in this format, and need no note
             reading.count(SKIPPED_COMMENTS, number)
     return list(filter(None, blocks))
 
 
 def _is_word(cells: list[str], word_at: int, tag_at: int, within_sentence: bool) -> bool:
-    """For a line that opens with # and has a word's cells. A hashtag with a mistyped tag must not just vanish."""
+    """Whether a line that starts with # is a word. A hashtag with a mistyped tag counts, so that it is reported."""
     is_hashtag = within_sentence and len(cells[0]) > 1
     return (word_at == 0 or cells[0] != "#") and (is_hashtag or bool(TAG.fullmatch(cells[tag_at])))
 
 
-def _parted_by_ids(blocks: list[list[Line]], place: int) -> list[list[Line]]:
-    """Where empty lines are missing, a sentence ends as its words' numbering starts again, or as its own id changes."""
+def _split_by_ids(blocks: list[list[Line]], place: int) -> list[list[Line]]:
+    """Split further by the ids in column `place`: where the word numbers restart, or the sentence id changes."""
     ids = [cells[place] for block in blocks for _, cells in block]
     steps = sum(a.isdecimal() and b.isdecimal() and int(a[-9:]) + 1 == int(b[-9:]) for a, b in pairwise(ids))
     counts_words = 2 * steps > len(ids)

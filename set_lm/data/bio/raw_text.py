@@ -1,4 +1,4 @@
-"""Bracketed text is raw text, so its words are those that the tagger and `set-lm predict` would find."""
+"""Splitting bracketed text into the same words that the tagger and `set-lm predict` find in raw text."""
 
 from bisect import bisect_left
 from itertools import accumulate, pairwise
@@ -12,21 +12,25 @@ from .spans import Sentence, Span
 
 
 def with_taggers_words(sentences: list[Sentence], annotator: Annotator) -> list[Sentence]:
-    """`didn't` and `Rome,` part in two. A bracket still parts words, and words that came with tags stay."""
-    texts = [" ".join(sentence.words) * sentence.is_raw for sentence in sentences]
-    joined, places = join(texts)
-    starts = annotator.annotate(without_surrogates(joined), places).word_starts
+    """Split the raw sentences again, so that `didn't` and `Rome,` become two words each.
+
+    A bracket still ends a word, and sentences that came as words with tags stay as they are.
+    """
+    texts = [" ".join(sentence.words) if sentence.is_raw else "" for sentence in sentences]
+    joined, text_spans = join(texts)
+    word_spans = annotator.annotate(without_surrogates(joined), text_spans).word_spans
+    word_ranges = np.searchsorted(word_spans[:, 0], text_spans)
     return [
-        _cut(sentence, text, (starts[first:end] - offset).tolist()) if sentence.is_raw else sentence
-        for sentence, text, offset, (first, end) in zip(
-            sentences, texts, places[:, 0], np.searchsorted(starts, places), strict=True
-        )
+        _split(sentence, text, word_spans[first:end] - offset) if sentence.is_raw else sentence
+        for sentence, text, offset, (first, end) in zip(sentences, texts, text_spans[:, 0], word_ranges, strict=True)
     ]
 
 
-def _cut(sentence: Sentence, text: str, starts: list[int]) -> Sentence:
-    before = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
-    cuts = sorted({*before, *starts})
-    spans = (Span(role, *(bisect_left(cuts, before[word]) for word in ends)) for role, *ends in sentence.spans)
-    words = tuple(text[start:end].rstrip(" ") for start, end in pairwise(cuts))
-    return Sentence(words, tuple(spans), text=sentence.text)
+def _split(sentence: Sentence, text: str, word_spans: np.ndarray) -> Sentence:
+    """Cut `text` at the edges of both its old words and the annotator's, and renumber the labelled spans to match."""
+    old_starts = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
+    edges = sorted({0, *old_starts[:-1], *(start - 1 for start in old_starts[1:]), *word_spans.ravel().tolist()})
+    words = {start: text[start:end] for start, end in pairwise(edges) if text[start] != " "}
+    starts = list(words)
+    spans = (Span(role, *(bisect_left(starts, old_starts[word]) for word in ends)) for role, *ends in sentence.spans)
+    return Sentence(tuple(words.values()), tuple(spans), text=sentence.text)

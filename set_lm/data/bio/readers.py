@@ -1,4 +1,4 @@
-"""Reading a BIO file by what it holds."""
+"""Reading a file of labelled spans. Its contents decide the format: CoNLL columns, bracketed text or a table."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from set_lm.errors import UserError
-from set_lm.finetuning.config import BioConfig
 from set_lm.hub import open_dataset, stream_rows
 from set_lm.progress import counted
 
 from ..columns import Column
 from ..delimited import Row
 from ..labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_rejected, label_text
+from ..read_options import ReadOptions
 from ..reading import Reading
 from ..tables import (
     COMMENT,
@@ -43,45 +43,46 @@ class BioFile:
     path: Path
     sentences: list[Sentence]
     reading: Reading
-    form: str  # for people to read
-    text_column: str | None = None  # of a table whose texts are as `set-lm predict` takes them
+    form: str  # the format, in words for the user
+    text_column: str | None = None  # set if a table's column holds plain text, which `set-lm predict` could read too
 
 
 def data_entries(folder: Path) -> list[Path]:
+    """The files and folders that may hold data, which leaves out hidden files, licences and READMEs."""
     return sorted(path for path in folder.iterdir() if not (_NOT_DATA.match(path.name) or is_bookkeeping(path)))
 
 
-def _lines(path: Path, config: BioConfig) -> list[str]:
-    with open_text(path, config.encoding) as file:
+def _lines(path: Path, options: ReadOptions) -> list[str]:
+    with open_text(path, options.encoding) as file:
         return list(checked_lines(file, path))
 
 
-def read_path(path: Path, config: BioConfig) -> list[BioFile]:
+def read_path(path: Path, options: ReadOptions) -> list[BioFile]:
     if path.name == "seq.in" or (path / "seq.in").exists():
-        return [_read_parallel(path if path.is_dir() else path.parent, config)]
+        return [_read_parallel(path if path.is_dir() else path.parent, options)]
     if path.is_dir():
-        return [file for entry in data_entries(path) for file in read_path(entry, config)]
+        return [file for entry in data_entries(path) for file in read_path(entry, options)]
     suffix, reading = format_suffix(path), Reading(path.name)
     is_table = suffix in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES)
-    lines = [] if is_table and suffix != ".tsv" else _lines(path, config)
+    lines = [] if is_table and suffix != ".tsv" else _lines(path, options)
     filled = [line.strip() for line in lines if not (line.isspace() or line.startswith("#"))]
     with_brackets = sum(bool(BRACKET_OPENING.search(line)) for line in filled)
     if with_brackets < _RARELY * len(lines) and looks_like_conll(lines):
-        sentences = read_conll(lines, path, config.label_column, config.text_column, reading)
+        sentences = read_conll(lines, path, options.label_column, options.text_column, reading)
         return [BioFile(path, sentences, reading, "a word a line")]
-    # Read as bracketed text, the other cells of a tab-separated line, such as its id, would become words.
+    # Bracketed lines with tabs are a table too. Otherwise their other cells, such as an id, would become words.
     if is_table or (with_brackets and all("\t" in line for line in filled)):
-        return [_read_rows(read_table(path, _columns(config), config.encoding, reading), path, reading)]
+        return [_read_rows(read_table(path, _columns(options), options.encoding, reading), path, reading)]
     if not with_brackets:
         raise UserError(f"{path} holds neither [Role: words] brackets nor CoNLL columns with a BIO tag on each line.")
-    _refuse_columns(path, config)
+    _refuse_columns(path, options)
     _refuse_numbered(filled, path)
     return [BioFile(path, list(_read_brackets(lines, path, reading)), reading, "bracketed text")]
 
 
-def _refuse_columns(path: Path, config: BioConfig) -> None:
-    if config.text_column or config.label_column:
-        raise UserError(f"{path} has no columns. Leave --{'text' if config.text_column else 'label'}_column out.")
+def _refuse_columns(path: Path, options: ReadOptions) -> None:
+    if options.text_column or options.label_column:
+        raise UserError(f"{path} has no columns. Leave --{'text' if options.text_column else 'label'}_column out.")
 
 
 def _refuse_numbered(lines: list[str], path: Path) -> None:
@@ -92,7 +93,7 @@ def _refuse_numbered(lines: list[str], path: Path) -> None:
 
 
 def _read_brackets(lines: list[str], path: Path, reading: Reading) -> Iterator[Sentence]:
-    """A sentence may open with # too, but then it has spans, and of roles that other sentences have."""
+    """A line that starts with # is a comment, unless it has a span of a role that other lines use too."""
 
     def roles_in(line: str) -> set[str]:
         return {role.casefold() for role in BRACKET_OPENING.findall(line)}
@@ -105,11 +106,11 @@ def _read_brackets(lines: list[str], path: Path, reading: Reading) -> Iterator[S
             yield parse_brackets(line, f"{path}, line {number}")
 
 
-def _read_parallel(folder: Path, config: BioConfig) -> BioFile:
-    """`seq.in` has a sentence a line, and `seq.out` its tags."""
+def _read_parallel(folder: Path, options: ReadOptions) -> BioFile:
+    """Each line of `seq.in` holds a sentence, and the same line of `seq.out` holds its tags."""
     path = folder / "seq.in"
-    _refuse_columns(path, config)
-    pairs = zip_longest(_lines(path, config), _lines(folder / "seq.out", config), fillvalue="")
+    _refuse_columns(path, options)
+    pairs = zip_longest(_lines(path, options), _lines(folder / "seq.out", options), fillvalue="")
     sentences = [
         tagged_sentence(words.split(), tags.split(), f"{path} with seq.out, line {number},")
         for number, (words, tags) in enumerate(counted(pairs, "Reading seq.in"), start=1)
@@ -117,10 +118,10 @@ def _read_parallel(folder: Path, config: BioConfig) -> BioFile:
     return BioFile(path, [one for one in sentences if one.words], Reading(path.name), "seq.in and seq.out")
 
 
-def _columns(config: BioConfig) -> list[Column]:
+def _columns(options: ReadOptions) -> list[Column]:
     return [
-        replace(Column.named("--text_column", config.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES)),
-        Column.named("--label_column", config.label_column, _TAG_NAMES, required=False),
+        replace(Column.named("--text_column", options.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES)),
+        Column.named("--label_column", options.label_column, _TAG_NAMES, required=False),
         Column("frames", ("frames",), required=False),
         Column("predicate", ("predicate",), required=False),
         VERDICT_COLUMN,
@@ -153,6 +154,7 @@ def _read_rows(rows: Iterable[Row], path: Path, reading: Reading) -> BioFile:
 
 
 def _framed(text: Any, frames: Any, where: str) -> Iterator[Sentence]:
+    """One sentence for each frame of a row. A frame is a list of tags, and perhaps the predicate that they describe."""
     words = text if isinstance(text, list) else cell_text(text).split()
     if odd := [word for word in words if word is None or isinstance(word, list | dict)]:
         raise UserError(f"{where} has {str(odd[0])[:40]} where a word belongs. Its words must be a list of strings.")
@@ -169,10 +171,10 @@ def _framed(text: Any, frames: Any, where: str) -> Iterator[Sentence]:
             yield tagged_sentence(words, tags, where, numbers)
 
 
-def read_hub_split(name: str, hub_split: str, config: BioConfig) -> BioFile:
-    stream, _ = open_dataset(name, config.hub_config, hub_split)
+def read_hub_split(name: str, hub_split: str, options: ReadOptions) -> BioFile:
+    stream, _ = open_dataset(name, options.hub_config, hub_split)
     reading = Reading(f"{name} {hub_split}")
     records = list(counted(stream_rows(stream, name), f"Fetching {reading.name}"))
     header = list(records[0]) if records else []
-    rows = rows_of_records(records, header, stream.features, _columns(config), reading, name)
+    rows = rows_of_records(records, header, stream.features, _columns(options), reading, name)
     return _read_rows(rows, Path(reading.name), reading)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from set_lm.errors import UserError
 
 OUTSIDE = "O"
-# A role may have several words, as in `B-Firm Name`, so long as no later one is a tag itself or opens a comment.
+# A role is a span's label. It may have several words, as in `B-Firm Name`, unless a later one looks like a tag or a #.
 TAG = re.compile(r"O|[BI]|[BIESLU][-_]\S+(?: (?!#|O(?!\S)|[BIESLU][-_])\S+)*", re.IGNORECASE)
 BRACKET_OPENING = re.compile(r"\[\s*([^\W\d][^\[\]:]{0,60}?)\s*:")
 _BRACKET_PART = re.compile(rf"{BRACKET_OPENING.pattern}|[\[\]]|[^\s\[\]]+")
@@ -27,9 +27,9 @@ class Span(NamedTuple):
 class Sentence:
     words: tuple[str, ...]
     spans: tuple[Span, ...] = ()
-    predicate: tuple[int, ...] = ()  # the words whose roles the spans are, in data that has several predicates
-    is_raw: bool = field(default=False, compare=False)  # its words are only what spaces and brackets part
-    text: str = field(default="", compare=False)  # as it was written, without its brackets, if it came as text
+    predicate: tuple[int, ...] = ()  # in semantic role labelling, the indices of the words that the spans relate to
+    is_raw: bool = field(default=False, compare=False)  # so far split only at spaces and brackets
+    text: str = field(default="", compare=False)  # for bracketed text: the sentence without its brackets
 
     @property
     def tags(self) -> list[str]:
@@ -40,7 +40,7 @@ class Sentence:
 
 
 def spans_of(tags: Sequence[str], where: object = "") -> tuple[Span, ...]:
-    """Reads IOB2, IOB1, BIOES and BILOU alike."""
+    """The spans that IOB2, IOB1, BIOES or BILOU tags mark. `where` names their source in an error."""
     spans: list[Span] = []
     is_open = False
     for i, tag in enumerate(tags):
@@ -66,7 +66,7 @@ def tagged_sentence(
 
 
 def parse_brackets(text: str, where: object) -> Sentence:
-    """`[Actor: He] [Action: sat down].` Words part at spaces and brackets; a bracket pair without a role is text."""
+    """Parse `[Actor: He] [Action: sat down].` Spaces and brackets end words. Brackets without a role are text."""
     words: list[str] = []
     word_places: list[tuple[int, int]] = []
     spans: list[Span] = []
@@ -93,7 +93,7 @@ def parse_brackets(text: str, where: object) -> Sentence:
 
 
 def _without_brackets(text: str, words: list[tuple[int, int]]) -> str:
-    """The (start, end) words, with a space between two unless only a bracket parts one from a mark, as in `Rome],`."""
+    """Join the (start, end) words with spaces, but add none between a word and its punctuation, as in `Rome],`."""
     parts = [text[slice(*word)] for word in words[:1]]
     for (_, previous_end), (start, end) in pairwise(words):
         has_space = bool(_SPAN_EDGE.sub("", text[previous_end:start]))

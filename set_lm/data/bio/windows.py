@@ -1,4 +1,4 @@
-"""Sentences as examples. A long sentence becomes overlapping windows, and each word is labelled in exactly one."""
+"""Encoding sentences of words. A long sentence becomes overlapping windows, and just one window labels each word."""
 
 from itertools import pairwise
 from typing import Any
@@ -15,12 +15,12 @@ from ..encoding import FIELDS, concatenate, flatten, in_chunks
 from .spans import Sentence
 
 WORDS_AT_ONCE = 100_000
-_STAND_INS = ("_", "-", ".", "a")
+_STAND_INS = ("_", "-", ".", "a")  # the first that the vocabulary has replaces a word without any piece
 
 
 def _split(tokenizer: Any, sentences: list[list[str]]) -> dict[str, np.ndarray]:
-    """Whole sentences' pieces, with the number of each one's word within its sentence."""
-    if tokenizer.own_rules:  # its pieces may include the space that a word has before it in a text
+    """Split whole sentences into word pieces. `words` gives the index of each piece's word within its sentence."""
+    if tokenizer.own_rules:  # such a tokenizer may count the space before a word as part of its first piece
         sentences = [words[:1] + [f" {word}" for word in words[1:]] for words in sentences]
     options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
     encoded = tokenizer(sentences, is_split_into_words=True, with_tags=False, verbose=False, **options)
@@ -41,7 +41,7 @@ def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | Non
         spelled = [[word if next(counts) else stand_in for word in words] for words in given]
         pieces = _split(tokenizer, spelled)
 
-    if not tokenizer.rewrites_quotes:  # a labeller from the first release gets the tags that it was trained on
+    if not tokenizer.rewrites_quotes:  # a model from version 0.1.0 gets the tags that it was trained on
         word_tags = tokenizer.tag_words(spelled)
     elif word_tags is None:
         word_tags = _word_tags(tokenizer, sentences, given)
@@ -50,7 +50,7 @@ def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | Non
 
 
 def _word_tags(tokenizer: Any, sentences: list[Sentence], words: list[list[str]]) -> WordTags:
-    """A sentence that came as text is tagged as that text, where spaces tell an opening quote from a closing one."""
+    """Each word's tags. A sentence that came as text is tagged as text, since spaces show which quotes open."""
     text, spans = join([without_surrogates(sentence.text) for sentence in sentences])
     given = tokenizer.tag_words([one for one, sentence in zip(words, sentences, strict=True) if not sentence.text])
     offsets, end = [], 0
@@ -69,12 +69,16 @@ def _word_tags(tokenizer: Any, sentences: list[Sentence], words: list[list[str]]
 
 
 def _first_words(sentences: list[Sentence]) -> np.ndarray:
+    """The index of each sentence's first word among the words of all sentences."""
     word_counts = np.array([len(sentence.words) for sentence in sentences])
     return np.cumsum(word_counts) - word_counts
 
 
 def _windows(length: int, room: int) -> list[tuple[int, int, int, int]]:
-    """(start, end, first owned, end of owned) pieces. A window owns its middle, where it sees most on both sides."""
+    """Cover `length` pieces with windows of `room` pieces, each as (start, end, start of owned, end of owned).
+
+    A window labels only the pieces that it owns: its middle part, which has the most context on both sides.
+    """
     starts = [*range(0, length - room, room // 2), max(length - room, 0)]
     cuts = [0, *((start + following + room) // 2 for start, following in pairwise(starts)), length]
     return [(start, min(start + room, length), cuts[i], cuts[i + 1]) for i, start in enumerate(starts)]
@@ -87,10 +91,10 @@ def encode_sentences(
     labels: np.ndarray | None = None,
     word_tags: WordTags | None = None,
 ) -> Examples:
-    """`labels` is (words, 2): for a word's first piece and for its later ones.
+    """An example for each window. `labels` is (words, 2): the label of a word's first piece and of its later ones.
 
-    Without them, just the first pieces are marked, so the model's output has one row for each word, in order.
-    Words that were found in a text bring their `word_tags` from there, end to end. Others are tagged here.
+    Without `labels`, only first pieces are marked, so the model's output has one row for each word, in order.
+    `word_tags` holds the tags of all words if they are known already. Otherwise the words are tagged here.
     """
     first_words, parts = _first_words(sentences), []
     for numbers in in_chunks(enumerate(len(sentence.words) for sentence in sentences), WORDS_AT_ONCE):

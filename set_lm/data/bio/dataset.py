@@ -1,4 +1,4 @@
-"""Finding a BIO data set's splits, and cutting those that it lacks."""
+"""A whole data set of labelled spans: finding the files of each split, and holding out the splits that it lacks."""
 
 import re
 from dataclasses import dataclass, replace
@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from set_lm.errors import UserError
-from set_lm.finetuning.config import BioConfig
-from set_lm.finetuning.earlier_split import holds_a_run
 from set_lm.hub import HUB_PREFIX, split_names
 from set_lm.progress import say
 
 from ..labels import spellings
 from ..leaks import ModelView, copy_groups, overlaps_between
+from ..read_options import ReadOptions
 from ..reading import commonest, excerpt
-from ..splits import TEST, TRAIN, VALIDATION
+from ..splits import TEST, TRAIN, VALIDATION, random_holdouts
 from ..tables import require_encoding_applies
 from .readers import BioFile, data_entries, read_hub_split, read_path
 from .spans import Sentence, bracketed_words
@@ -30,44 +29,41 @@ _SPLIT_NAMES = {
 
 
 @dataclass(frozen=True)
-class BioData:
+class BioDataset:
+    name: str  # as the user gave it
     given: dict[str, list[Sentence]]  # the splits that the data has
-    groups: dict[str, np.ndarray]  # for each of their sentences, a number that it shares with its copies
-    notes: list[str]  # what was left out, and which splits have to be cut
+    groups: dict[str, np.ndarray]  # each sentence's group of copies
+    notes: list[str]  # what was left out, and which splits have to be held out
     text_column: str | None
 
-    def split(
-        self, config: BioConfig, together: np.ndarray | None = None
-    ) -> tuple[dict[str, list[Sentence]], list[str]]:
-        """All three splits, and their overlaps. Missing ones are cut in whole groups: of copies, or of `together`."""
+    def split(self, seed: int, groups: np.ndarray) -> tuple[dict[str, list[Sentence]], list[str]]:
+        """All three splits, and their overlaps. Missing splits are held out of the training set in whole `groups`."""
         copies, missing = self.groups[TRAIN], [split for split in (TEST, VALIDATION) if split not in self.given]
-        sides = _cut(copies if together is None else together, missing, config.split_seed)
+        sides = random_holdouts(groups, missing, HELD_OUT_SHARE, seed)
         if empty := [split for split, side in sides.items() if not side.any()]:
             raise UserError(
-                f"{config.data} has too few sentences for a {empty[0]} set: the model can tell "
-                f"{len(np.unique(copies)):,} apart. With a word a line, an empty line ends each sentence."
+                f"{self.name} has too few sentences for a {empty[0]} set: the model can tell "
+                f"{len(np.unique(copies)):,} apart. In a CoNLL file, an empty line must end each sentence."
             )
         splits = self.given | {split: list(compress(self.given[TRAIN], side)) for split, side in sides.items()}
         crossing = overlaps_between({split: copies[sides[split]] for split in _SPLIT_NAMES if split in sides})
         return _with_one_spelling_of_each_role(splits), [*crossing, *overlaps_between(self.groups)]
 
 
-def read_bio(config: BioConfig) -> BioData:
+def read_bio(data: str, options: ReadOptions, view: ModelView | None = None) -> BioDataset:
+    """Read a file, a folder or `hf:ID`. With a `view`, sentences that the model cannot tell apart count as copies."""
     notes: list[str] = []
-    files = _read_files(config, notes)
+    files = _read_files(data, options, notes)
     notes += dict.fromkeys(note for file in chain(*files.values()) for note in file.reading.notes)
     files = {split: files[split] for split in _SPLIT_NAMES if split in files}
     given = {split: [sentence for file in files[split] for sentence in file.sentences] for split in files}
-    _require_usable(given, config.data, notes)
-    missing = [split for split in _SPLIT_NAMES if split not in given]
-    if not missing and config.split_seed != BioConfig.split_seed and not holds_a_run(config.out):
-        raise UserError(f"--split_seed is for cutting a dev or test set, and {config.data} has both. Leave it out.")
-    for split in missing:
+    _require_usable(given, data, notes)
+    for split in (split for split in _SPLIT_NAMES if split not in given):
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
     _say_what_was_read(files, given)
     texts = {split: [(" ".join(one.words),) for one in sentences] for split, sentences in given.items()}
-    groups = copy_groups(texts, ModelView(config.model))  # a long sentence is read whole, in windows
-    return BioData(given, groups, notes, files[TRAIN][0].text_column)
+    groups = copy_groups(texts, view)
+    return BioDataset(data, given, groups, notes, files[TRAIN][0].text_column)
 
 
 def _with_one_spelling_of_each_role(splits: dict[str, list[Sentence]]) -> dict[str, list[Sentence]]:
@@ -83,15 +79,15 @@ def _with_one_spelling_of_each_role(splits: dict[str, list[Sentence]]) -> dict[s
     return {split: list(map(respelled, splits[split])) for split in _SPLIT_NAMES}
 
 
-def _read_files(config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
-    if config.data.startswith(HUB_PREFIX):
-        require_encoding_applies(config.encoding, [])
-        return _read_hub(config.data.removeprefix(HUB_PREFIX), config, notes)
-    if config.hub_config:
-        raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {config.data} is local. Leave it out.")
-    paths = _split_paths(Path(config.data).expanduser(), notes)
-    files = {split: [file for path in paths[split] for file in read_path(path, config)] for split in paths}
-    require_encoding_applies(config.encoding, (file.path for file in chain(*files.values())))
+def _read_files(data: str, options: ReadOptions, notes: list[str]) -> dict[str, list[BioFile]]:
+    if data.startswith(HUB_PREFIX):
+        require_encoding_applies(options.encoding, [])
+        return _read_hub(data.removeprefix(HUB_PREFIX), options, notes)
+    if options.hub_config:
+        raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {data} is local. Leave it out.")
+    paths = _split_paths(Path(data).expanduser(), notes)
+    files = {split: [file for path in paths[split] for file in read_path(path, options)] for split in paths}
+    require_encoding_applies(options.encoding, (file.path for file in chain(*files.values())))
     return files
 
 
@@ -122,15 +118,6 @@ def _say_what_was_read(files: dict[str, list[BioFile]], splits: dict[str, list[S
     say(f"An example: {excerpt(bracketed_words(example.words, example.spans))}")
 
 
-def _cut(groups: np.ndarray, missing: list[str], seed: int) -> dict[str, np.ndarray]:
-    """Which sentences go to each missing split, in whole groups, and which are left for training."""
-    order = np.random.default_rng(seed).permutation(np.unique(groups))[::-1]
-    size = max(round(HELD_OUT_SHARE * len(order)), 1)
-    members = {TRAIN: order[len(missing) * size :]}
-    members |= {split: order[n * size : (n + 1) * size] for n, split in enumerate(missing)}
-    return {split: np.isin(groups, members[split]) for split in members}
-
-
 def _split_named(name: str) -> str | None:
     fitting = [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())]
     if len(fitting) > 1:
@@ -152,11 +139,11 @@ def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:
     return {TRAIN: [path]}
 
 
-def _read_hub(name: str, config: BioConfig, notes: list[str]) -> dict[str, list[BioFile]]:
+def _read_hub(name: str, options: ReadOptions, notes: list[str]) -> dict[str, list[BioFile]]:
     files: dict[str, list[BioFile]] = {}
-    for hub_split in split_names(name, config.hub_config):
+    for hub_split in split_names(name, options.hub_config):
         if split := _split_named(hub_split):
-            files.setdefault(split, []).append(read_hub_split(name, hub_split, config))
+            files.setdefault(split, []).append(read_hub_split(name, hub_split, options))
         else:
             notes.append(f"The split {hub_split!r} was not read, since its name is none of train, dev and test.")
     return files

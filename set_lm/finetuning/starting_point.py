@@ -12,9 +12,10 @@ from set_lm.errors import UserError, first_difference
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import Role
 from set_lm.storage.files import digest_of
-from set_lm.tasks.task import Problem
+from set_lm.tasks.task import Task
 
 from .config import FinetuneConfig
+from .labelled_data import LabelledData
 
 # The settings that change what an encoder computes from the same weights.
 _COMPUTING_SETTINGS = ("hidden_act", "layer_norm_eps", "num_attention_heads", "num_hidden_layers")
@@ -33,16 +34,18 @@ def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
 
 
 def starting_shape(config: FinetuneConfig) -> SetConfig:
+    """The base model's config, with the grammar that the job asks for."""
     shape = load_config(config.model)
     shape.update(_grammar_settings(config))
     return shape
 
 
-def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
+def starting_tokenizer(config: FinetuneConfig, task: Task) -> Any:
+    """A tokenizer that supplies whatever the model and the task need: tags, dependency labels or words."""
     shape = starting_shape(config)
     if config.max_length > shape.max_position_embeddings:
         raise UserError(f"{config.model} takes {shape.max_position_embeddings} tokens. Pass that as --max_length.")
-    if not (shape.uses_grammar or problem.needs_words):
+    if not (shape.uses_grammar or task.needs_words):
         tokenizer = load_tokenizer(config.model, with_tags=False)
     else:
         options: dict[str, Any] = {"dependencies": shape.grammar_table == "dep", "rewrites_quotes": True}
@@ -58,13 +61,14 @@ def starting_tokenizer(config: FinetuneConfig, problem: Problem) -> Any:
     return tokenizer
 
 
-def starting_model(config: FinetuneConfig, problem: Problem, tokenizer: Any, seed: int) -> Any:
+def starting_model(config: FinetuneConfig, data: LabelledData, tokenizer: Any, seed: int) -> Any:
+    """The base model's encoder under a new head."""
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
-    settings |= {"mask_token_id": tokenizer.mask_token_id, "takes_pairs": False}
-    settings |= _grammar_settings(config) | problem.model_settings
+    settings["mask_token_id"] = tokenizer.mask_token_id
+    settings |= _grammar_settings(config) | data.task.model_settings | data.model_settings
     torch.manual_seed(seed)
-    model, new_weights = load_for_new_task(problem.head, config.model, **settings)
-    # Drawn apart from loading, so that every variant gets the same head for a seed, and never an earlier task's.
+    model, new_weights = load_for_new_task(data.task.head, config.model, **settings)
+    # Initialize the head here, from the seed alone. Every variant then gets the same head, and never an earlier task's.
     generator, roles = torch.Generator(), model.parameter_roles()
     for name, parameter in model.named_parameters():
         is_head = roles[name] is Role.HEAD or (roles[name] is Role.POOLER and name in new_weights)

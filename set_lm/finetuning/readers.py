@@ -1,0 +1,19 @@
+"""Which reader serves each command of `set-lm finetune` and `set-lm compare`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .config import BioConfig, ClassifyConfig, FinetuneConfig, GlueConfig
+from .labelled_data import LabelledData
+from .span_data import read_span_data
+from .text_data import read_class_data, read_glue_data
+
+_READERS: dict[type, Callable[[Any], LabelledData]] = {
+    BioConfig: read_span_data,
+    ClassifyConfig: read_class_data,
+    GlueConfig: read_glue_data,
+}
+
+
+def read_data(config: FinetuneConfig) -> LabelledData:
+    return next(read for kind, read in _READERS.items() if isinstance(config, kind))(config)
