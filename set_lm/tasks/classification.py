@@ -19,7 +19,7 @@ from set_lm.model.tokens import IGNORED
 
 from .inference import run_model, softmax
 from .metrics import class_details, confusion, score
-from .task import Answer, Scores, Text, label_settings, labels_of, text_fields
+from .task import Answer, Scores, Text, Usage, label_settings, labels_of, text_fields
 
 # These are the values of `problem_type` in transformers. Only a model trained elsewhere can be multi-label so far.
 SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
@@ -37,7 +37,7 @@ def _padded_logits(model: Any, batch: Batch) -> Tensor:
 @dataclass
 class Classification:
     head: ClassVar[Any] = SetForSequenceClassification
-    pipeline: ClassVar[str] = "text-classification"
+    usage: ClassVar[Usage] = Usage("classifying text", "text-classification")
     needs_words: ClassVar[bool] = False
 
     labels: list[str]  # the classes, or the names of a regression's outputs

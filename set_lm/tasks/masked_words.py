@@ -16,7 +16,7 @@ from set_lm.model.tokens import IGNORED
 from set_lm.text.chars import without_surrogates
 
 from .inference import run_model
-from .task import Answer, Text
+from .task import Answer, Text, Usage
 
 _DEFAULT_TOP_K = 5
 _ROWS_AT_ONCE = (128, 4096)  # on a CPU, what fits its cache; on a GPU, what keeps it busy
@@ -36,7 +36,7 @@ def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Te
 @dataclass
 class MaskedWords:
     head: ClassVar[Any] = SetForMaskedLM
-    pipeline: ClassVar[str] = "fill-mask"
+    usage: ClassVar[Usage] = Usage("filling in masked words", "fill-mask", example="She opened the {mask}.")
     needs_words: ClassVar[bool] = False
 
     top_k: int

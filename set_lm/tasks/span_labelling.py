@@ -21,7 +21,7 @@ from .inference import run_model
 from .metrics import class_details, confusion, precision_recall_f1
 from .span_answers import bracketed_answer, label_spans
 from .span_decoding import decode, tag_set
-from .task import Answer, Scores, Text, label_settings, labels_of
+from .task import Answer, Scores, Text, Usage, label_settings, labels_of
 
 
 def _padded_logits(model: Any, batch: Batch) -> Tensor:
@@ -36,7 +36,7 @@ def _with_sentence(sentence: Sentence, tags: list[str]) -> Answer:
 @dataclass
 class SpanLabelling:
     head: ClassVar[Any] = SetForTokenClassification
-    pipeline: ClassVar[str] = "token-classification"
+    usage: ClassVar[Usage] = Usage("labelling spans", "token-classification", ', aggregation_strategy="first"')
     needs_words: ClassVar[bool] = True
 
     tags: list[str]  # the model's labels

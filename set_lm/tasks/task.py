@@ -13,11 +13,20 @@ Text = tuple[str, ...]  # one text, or a pair
 Answer = dict[str, Any]  # what a model says about one example, as a JSON object
 
 
+class Usage(NamedTuple):
+    """What a model card says about a task."""
+
+    purpose: str  # completes "An encoder for ..."
+    pipeline: str  # the task's name in `transformers.pipeline`
+    pipeline_options: str = ""  # further arguments of that call, as code
+    example: str = "She opened the door."  # {mask} stands for the mask token
+
+
 class Task(Protocol):
     """What prediction and export need. `registry.py` finds the task of a saved model."""
 
     head: ClassVar[Any]  # the model class
-    pipeline: ClassVar[str]  # the task's name in `transformers.pipeline`
+    usage: ClassVar[Usage]
     needs_words: ClassVar[bool]  # whether it needs the tokenizer's word splitter, even for a model without tags
     takes_pairs: bool | None  # None if the model does not say, in which case it takes single texts too
 

@@ -59,7 +59,7 @@ def test_a_respelled_text_stays_with_its_original(bert, tmp_path, way):
     assert len(held_out) == 9 and not trained & held_out and not labelled.overlaps
 
 
-def test_texts_that_differ_in_substance_are_no_copies():
+def test_texts_that_differ_in_substance_are_not_copies():
     texts = ["1 23", "12.3", "123", "3 + 5", "3 < 5", ":)", ":(", "dog bit man", "man bit dog", "中", "国"]
     assert groups(texts) == list(range(len(texts)))
 
@@ -96,7 +96,7 @@ def test_overlaps_are_found_by_the_same_rule(bert, tmp_path):
     ]
 
 
-def test_glue_names_its_overlaps_and_drops_what_is_no_example(tmp_path):
+def test_glue_names_its_overlaps_and_skips_broken_rows(tmp_path):
     header = "sentence\tlabel\n"
     (tmp_path / "train.tsv").write_text(f"{header}a dog\t0\n{header}a\t1\t0\n#NAME?\t1\na cat\t1\n")
     (tmp_path / "dev.tsv").write_text(f"{header}A cat .\t1\na box\t0\n")
@@ -113,7 +113,7 @@ def test_data_without_such_copies_is_split_as_the_first_release_split_it(bert, t
 
 @pytest.mark.parametrize("folder", ["out", "out/baseline"])
 @pytest.mark.parametrize("name", ["leaky reviews", "leaky roles"])
-def test_a_folder_keeps_the_split_that_it_started_with_and_hears_of_its_leak(bert, tmp_path, name, folder):
+def test_a_folder_keeps_the_split_that_it_started_with_and_reports_the_overlap(bert, tmp_path, name, folder):
     assert read(name, bert, tmp_path).fingerprint != RELEASED_FINGERPRINTS[name]
     record = {"format_version": 1, "identity": {"data": f"the examples {RELEASED_FINGERPRINTS[name]}"}}
     (tmp_path / folder).mkdir(parents=True)

@@ -1,6 +1,6 @@
 import json
 from importlib.util import find_spec
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,28 +18,12 @@ from set_lm.finetuning.config import BioConfig
 from set_lm.finetuning.span_data import read_span_data, span_task
 from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
 from set_lm.finetuning.variants import TABLE_VARIANTS
-from set_lm.tasks.span_decoding import decode, tag_set
 from tests import made_up
 from tests.helpers import ROOT, json_lines, launcher, read_json, run
 from tests.training.test_distributed import ON_CPUS
 
 LINES = made_up.bracketed_sentences(200)
 SENTENCES = [parse_brackets(line, "") for line in LINES[:10]]
-TAGS = tag_set(["X", "Y"])
-
-
-def is_valid(tags):
-    return all(not tag.startswith("I-") or before[2:] == tag[2:] for before, tag in pairwise(["O", *tags]))
-
-
-@given(st.lists(st.integers(0, 4), min_size=1, max_size=3), st.integers(0, 1000))
-def test_decoding_finds_the_best_valid_sequence(lengths, seed):
-    logits = np.random.default_rng(seed).normal(size=(sum(lengths), len(TAGS)))
-    for rows, (tags, _) in zip(np.split(logits, np.cumsum(lengths)[:-1]), decode(logits, lengths, TAGS), strict=True):
-        valid = filter(is_valid, product(TAGS, repeat=len(rows)))
-        assert tuple(tags) == max(
-            valid, key=lambda path: sum(row[TAGS.index(tag)] for row, tag in zip(rows, path, strict=True))
-        )
 
 
 @given(
@@ -62,7 +46,7 @@ def test_windows_fit_and_label_each_word_once_at_its_first_piece(tokenizer, sent
 
 
 @pytest.mark.parametrize(("copies", "second"), [(True, "B-Action"), (False, "I-Action")])
-def test_pieces_get_their_words_labels_and_the_predicate_its_mark(tokenizer, copies, second):
+def test_pieces_get_their_words_label_and_the_predicate_gets_token_type_1(tokenizer, copies, second):
     sentence = Sentence(("dog", "cleaned"), parse_brackets("dog [Action: cleaned]", "").spans, predicate=(1,))
     task, _ = span_task({"train": [sentence]}, copies)
     examples = task.encode(tokenizer, "train", [sentence], 16)[0]

@@ -64,7 +64,7 @@ def test_pairs_and_named_columns(tmp_path):
         *(([("One.", 1), ("Two.", cell)], "row 3: .* with a fraction") for cell in ("3.8", "3,8", "-.5", "1e-3")),
     ],
 )
-def test_unusable_files(tmp_path, rows, message):
+def test_an_unusable_file_is_refused_with_its_cause(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, rows)
 
@@ -111,7 +111,7 @@ def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
         read_file(tmp_path / "a.parquet", encoding="cp1252")
 
 
-def test_comments_errors_and_dashes_are_no_examples(tmp_path):
+def test_comments_errors_and_dashes_are_not_examples(tmp_path):
     data = [*REVIEWS, ("# 1 in my book", "praise"), ("# Usage", "heading"), ("# Limits", "heading")]
     labelled = read(
         tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")]
@@ -136,7 +136,7 @@ def test_options_that_do_not_apply_are_refused(tmp_path):
         read(tmp_path, [(*row, "") for row in REVIEWS], ("text", "label", "reply"), pair_column="reply")
 
 
-def test_what_was_read_is_said(tmp_path, capsys):
+def test_the_reader_reports_its_columns_counts_and_first_row(tmp_path, capsys):
     read(tmp_path, [(7, *row) for row in REVIEWS], ("id", "review", "class"))
     said = capsys.readouterr().err
     assert "Read 200 rows of data.csv: --text_column 'review', --label_column 'class'; not used: 'id'" in said

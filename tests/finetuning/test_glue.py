@@ -3,44 +3,23 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import stats
-from sklearn import metrics as sklearn
 
 from set_lm.errors import UserError
 from set_lm.finetuning.config import GlueConfig
 from set_lm.finetuning.glue_metric import Glue
 from set_lm.finetuning.text_data import read_glue_data
-from set_lm.tasks.metrics import score
 from tests import made_up
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
 from tests.helpers import ROOT, contents, json_lines, launcher, read_json, run, write_csv
+from tests.tasks.test_metrics import ORACLES
 from tests.training.test_distributed import ON_CPUS
 
-ORACLES = {
-    "accuracy": sklearn.accuracy_score,
-    "f1": sklearn.f1_score,
-    "macro_f1": lambda *values: sklearn.f1_score(*values, average="macro"),
-    "matthews_correlation": sklearn.matthews_corrcoef,
-    "pearson": lambda *values: stats.pearsonr(*values)[0],
-    "spearmanr": lambda *values: stats.spearmanr(*values)[0],
-}
 ROWS = [(text, int(label == "praise")) for text, label in made_up.reviews(333)]
 SPLITS = {"train": ROWS[:300], "dev": ROWS[300:], "test": ROWS[:7]}
 QUICK = ["--train.epochs", 1, "--train.precision", "fp32"]
 
 
-@pytest.mark.parametrize("metric", ORACLES)
-def test_metrics_equal_scikit_learns_and_scipys_also_when_resampled(metric):
-    generator = np.random.default_rng(0)
-    gold, predicted = generator.integers(2 if metric == "f1" else 4, size=(2, 200))
-    weights = generator.integers(3, size=200)
-    assert score(metric, gold, predicted) == pytest.approx(ORACLES[metric](gold, predicted))
-    assert score(metric, gold, predicted, weights) == pytest.approx(
-        ORACLES[metric](gold.repeat(weights), predicted.repeat(weights))
-    )
-
-
-def test_evaluate_modules():
+def test_the_evaluate_module_gives_the_official_metrics():
     gold, predicted = [1, 0, 1, 1, 0], [1, 1, 1, 0, 0]
     for task, names in {"MRPC": ("accuracy", "f1"), "sts-b": ("pearson", "spearmanr")}.items():
         expected = {name: ORACLES[name](gold, predicted) for name in names}
@@ -83,7 +62,7 @@ def read_glue(name, folder):
     return read_glue_data(GlueConfig(model="", out="", tasks=[name], data=str(folder)))
 
 
-def test_the_quirks_of_glues_files(glue):
+def test_glues_files_are_read_despite_their_quirks(glue):
     cola, mrpc, qqp = (read_glue(task, glue) for task in ("cola", "mrpc", "qqp"))
     assert cola.splits["train"].texts == [(text,) for text, _ in SPLITS["train"]]
     assert cola.splits["validation"].labels.tolist() == [label for _, label in SPLITS["dev"]]
@@ -99,7 +78,7 @@ def test_the_quirks_of_glues_files(glue):
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, "none"])
-def test_a_spreadsheets_quotes_go_and_glues_own_stay(tmp_path, quoting):
+def test_quotes_that_a_spreadsheet_added_are_removed_and_others_kept(tmp_path, quoting):
     texts = [('" No , " he said .', '" Never . "'), ("A dog.", 'A 5" nail.')]
     rows = [("sentence1", "sentence2", "label"), *((*pair, "entailment") for pair in texts)]
     options = {"quoting": csv.QUOTE_NONE, "quotechar": None} if quoting == "none" else {"quoting": quoting}

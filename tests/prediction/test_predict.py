@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from set_lm.prediction.predictor import Predictor
 from set_lm.tasks.classification import SINGLE_LABEL, Classification
 from set_lm.tasks.span_labelling import SpanLabelling
 from tests import made_up
-from tests.helpers import SET_LM, json_lines, main, read_json, started, write_csv
+from tests.helpers import SET_LM, json_lines, main, read_json, run, started, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +101,12 @@ def test_answers_in_a_terminal():
         == "[Actor: He] [Action: sat down]."
     )
     assert readable({"text": "a\x1b[2J", "label": "good", "score": 0.5}, classifier) == "good  0.500  a [2J"
+
+
+def test_prediction_loads_no_fine_tuning_code():
+    assert "set_lm.finetuning" not in run(
+        sys.executable, "-c", "import sys, set_lm.prediction.stream; print(*sys.modules)"
+    )
 
 
 def test_a_model_without_a_head_is_refused(cli, bert):

@@ -29,7 +29,7 @@ QUOTED = [
 
 @pytest.fixture
 def labeller(tokenizer, tmp_path, monkeypatch):
-    """A predictor, and the list in which it notes the examples that its model gets."""
+    """Builds a predictor, and a list that collects the examples which its model is given."""
 
     def build(edit=lambda folder: None, **settings):
         shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
@@ -74,7 +74,7 @@ def test_bracketed_text_is_tagged_as_the_text_without_its_brackets(tokenizer):
     assert encode_sentences(tokenizer, [Sentence(("A", "cat")), *raw], 64).grammar.tolist() == expected
 
 
-def test_predict_goes_by_the_spaces_where_the_words_alone_would_mislead(tokenizer, labeller):
+def test_predict_tells_opening_from_closing_quotes_by_their_spaces(tokenizer, labeller):
     predictor, seen = labeller()
     text = 'A 5" box and a 7" map \u200b fell.'
     predictor(["The dog.", text])
