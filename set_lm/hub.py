@@ -16,6 +16,7 @@ RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
 _CONNECT_TIMEOUT_S = 30
 _ARROW_SETTLES_S = 0.5
 _SIGN_IN = "A private or gated repository needs `hf auth login` with an account that has access."
+_RESUME = "Finished work is kept; run the same command to go on."
 
 
 def _http_status(error: BaseException | None) -> int | None:
@@ -26,22 +27,35 @@ def _http_status(error: BaseException | None) -> int | None:
     return None
 
 
-def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connection: bool = False) -> T:
-    """A server that answers "later" is waited for. A machine without network access hears so at once, unless asked."""
+def _retry(ask: Callable[[], T], failure: str, advice: str, is_temporary: Callable[[Exception], bool]) -> T:
+    """Call `ask` again, after longer and longer pauses, for as long as its error is temporary and pauses are left."""
     pauses = iter(RETRY_PAUSES_S)
     while True:
         try:
             return ask()
+        except UserError:
+            raise
         except Exception as error:  # the clients pass on the errors of every library beneath them
-            status = _http_status(error)
-            # The client parses a gateway's error page as JSON before it looks at the status.
-            is_mistake = isinstance(error, ValueError) and not isinstance(error, JSONDecodeError)
-            may_pass = (status == 429 or status >= 500) if status else retries_connection and not is_mistake
-            if not may_pass or (pause := next(pauses, None)) is None:
-                advice = f"{_SIGN_IN} {advice}" if status in (401, 403) else advice
+            if not is_temporary(error) or (pause := next(pauses, None)) is None:
+                advice = f"{_SIGN_IN} {advice}" if _http_status(error) in (401, 403) else advice
                 raise UserError(f"{failure} ({first_line(error)}). {advice}") from error
             say(f"{failure} ({first_line(error)}); trying again in {pause} s")
             time.sleep(pause)
+
+
+def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connection: bool = False) -> T:
+    """Call `ask`, and wait for a server that is busy or failing. If it still fails, show `failure` and `advice`.
+
+    A failed connection is retried only with `retries_connection`, so a machine without a network is told at once.
+    """
+
+    def is_temporary(error: Exception) -> bool:
+        if status := _http_status(error):
+            return status == 429 or status >= 500
+        # A ValueError is our mistake, except that the client parses a gateway's error page as JSON.
+        return retries_connection and (isinstance(error, JSONDecodeError) or not isinstance(error, ValueError))
+
+    return _retry(ask, failure, advice, is_temporary)
 
 
 def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
@@ -51,7 +65,7 @@ def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
 
 
 def download_dataset(name: str, pattern: str) -> Path:
-    """The folder of a small dataset's files, in the Hub's cache."""
+    """Download a small dataset's files that match `pattern`, and return their folder in the Hub's cache."""
     from huggingface_hub import snapshot_download
 
     say(f"Fetching {name} from the Hugging Face Hub")
@@ -74,7 +88,10 @@ def split_names(name: str, config: str | None) -> list[str]:
 def open_dataset(
     name: str, config: str | None, split: str, revision: str | None = None, instead: str | None = None
 ) -> tuple[Any, list[str]]:
-    """The stream of a split, and its files' addresses, which name their commit. `instead` is advice for no network."""
+    """The stream of a split, and the addresses of its files, which include the commit.
+
+    `instead` tells a user without network access what to do, in place of the usual advice.
+    """
 
     def ask() -> tuple[Any, list[str]]:
         builder = _builder(name, config, revision)
@@ -85,24 +102,27 @@ def open_dataset(
 
 def stream_rows(stream: Any, name: str) -> Iterator[dict[str, Any]]:
     """Every row exactly once, however often the connection fails on the way."""
-    done, pauses = 0, iter(RETRY_PAUSES_S)
-    while True:
-        done_before = done
+    done, rows = 0, None
+
+    def next_row() -> dict[str, Any] | None:
+        nonlocal rows
         try:
-            for row in islice(stream, done, None):
-                done += 1
-                yield row
-            return
+            rows = rows or islice(stream, done, None)
+            return next(rows, None)
         except Exception as error:
+            rows = None
             time.sleep(_ARROW_SETTLES_S)  # its threads abort a process that exits while they hold a file (arrow#45214)
-            if done > done_before:
-                pauses = iter(RETRY_PAUSES_S)
-            failure, status = f"Reading {name} failed after row {done:,} ({first_line(error)})", _http_status(error)
-            # Arrow and gzip report damage with these very classes; a download that is cut short raises the client's.
-            if not status and (isinstance(error, TypeError | ValueError) or type(error) in (OSError, EOFError)):
-                raise UserError(f"{failure}. The file seems damaged; try another revision or dataset.") from error
-            if status in (400, 401, 403, 404) or (pause := next(pauses, None)) is None:
-                advice = f"{_SIGN_IN} " if status in (401, 403) else ""
-                raise UserError(f"{failure}. {advice}Finished work is kept; run the same command to go on.") from error
-            say(f"{failure}; trying again in {pause} s")
-            time.sleep(pause)
+            # Arrow and gzip report damage with exactly these classes. A dropped connection raises the client's own.
+            is_damage = isinstance(error, TypeError | ValueError) or type(error) in (OSError, EOFError)
+            if is_damage and not _http_status(error):
+                advice = "The file seems damaged; try another revision or dataset."
+                raise UserError(f"{failure} ({first_line(error)}). {advice}") from error
+            raise
+
+    while True:
+        failure = f"Reading {name} failed after row {done:,}"
+        row = _retry(next_row, failure, _RESUME, lambda error: _http_status(error) not in (400, 401, 403, 404))
+        if row is None:
+            return
+        done += 1
+        yield row

@@ -33,16 +33,16 @@ from set_lm.corpus.sources import open_source
 from set_lm.text.chars import join, straighten, to_codes
 from set_lm.text.pieces import PieceSplitter
 from set_lm.text.tagger import Tagger
-from set_lm.text.tags import TAG_IDS
+from set_lm.text.tags import PENN_TAGS
 from tests import reference
 
 SAMPLE_WORDS = 1_000_000
 
 
 def documents(folder, max_words=None):
-    """Each as a list of paragraphs."""
+    """The documents in a folder, each as a list of paragraphs."""
     source = open_source(folder, PrepareConfig(sources=[], out="unused"))
-    for passage in capped(chain.from_iterable(part.read() for part in source.inputs), None, max_words):
+    for passage in capped(chain.from_iterable(one.read() for one in source.inputs), None, max_words):
         yield paragraphs(passage.text, passage.layout or detect_layout(passage.text))
 
 
@@ -53,7 +53,7 @@ def usual_rate(texts, tokenizer):
     elapsed = seconds(lambda: [encoded.extend(reference.encode(text, wordpiece)) for text in texts])
     text, spans = join(texts)
     annotation, (ids, offsets) = tokenizer.annotator.annotate(text, spans), PieceSplitter(wordpiece).split(text)
-    ours = [ids.tolist(), annotation.word_tags[annotation.words_at(offsets)].tolist()]
+    ours = [ids.tolist(), annotation.tags["grammar_ids"][annotation.words_at(offsets)].tolist()]
     if ours != [list(chain(*column)) for column in zip(*encoded, strict=True)] or len(annotation.sentences) != len(
         encoded
     ):
@@ -63,10 +63,11 @@ def usual_rate(texts, tokenizer):
 
 
 def compare_taggers(sentences, tokenizer):
-    tagger, (text, words) = Tagger(json.loads(tokenizer.tagger_parameters)["tagger"]), join(list(chain(*sentences)))
+    tagger = Tagger(json.loads(tokenizer.tagger_parameters)["tagger"], PENN_TAGS)
+    text, words = join(list(chain(*sentences)))
     codes, ends, theirs, ours = to_codes(text), np.cumsum(list(map(len, sentences)), dtype=np.int32), [], []
     slow = seconds(
-        lambda: theirs.extend(TAG_IDS[tag] for one in sentences for _, tag in reference.perceptron().tag(one))
+        lambda: theirs.extend(PENN_TAGS.ids[tag] for one in sentences for _, tag in reference.perceptron().tag(one))
     )
     cold, warm = (seconds(lambda: ours.append(tagger.tag(codes, words, ends))) for _ in range(2))
     if ours[-1].tolist() != theirs:

@@ -5,11 +5,22 @@ import shutil
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from set_lm.progress import say
-from set_lm.storage.files import atomic
+from set_lm.storage.files import PARTIAL, atomic, remove
 
-from .saving import WEIGHTS
+from .saving import WEIGHTS, write_model
+
+
+def save_final_model(final: Path, model: Any, tokenizer: Any) -> None:
+    # The user may have made `final/` while the run went on, or have deleted `metrics.json` to have it made again.
+    is_taken, staged = final.exists(), final.with_name(f".{final.name}{PARTIAL}")
+    with atomic(staged if is_taken else final) as folder:
+        write_model(folder, model, tokenizer)
+    if is_taken:
+        install_model(staged, final)
+        remove(staged)
 
 
 def _is_copy(file: Path, original: Path) -> bool:
@@ -19,8 +30,8 @@ def _is_copy(file: Path, original: Path) -> bool:
 def install_model(source: Path, final: Path, earlier_sources: Sequence[Path] = ()) -> None:
     """Make `final` hold the model in `source`, and lose nothing of the user's.
 
-    Files that the user added stay. A file that is no copy from one of the `earlier_sources` was edited by the user. It
-    stays as long as the weights do, and moves to a subfolder when other weights come.
+    Files that the user added stay. A file that matches neither `source` nor any of the `earlier_sources` was edited by
+    the user. It stays while the weights are the same, and moves to a subfolder when they are replaced.
     """
     if not final.exists():
         with atomic(final) as folder:

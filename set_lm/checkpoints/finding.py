@@ -6,6 +6,7 @@ from pathlib import Path
 from set_lm.errors import UserError
 from set_lm.hub import with_retries
 from set_lm.progress import say
+from set_lm.text.saved_files import TAGGER_FILE
 
 FINAL = "final"
 _VOCABULARIES = ("tokenizer.json", "vocab.txt")
@@ -18,7 +19,10 @@ def _holds(folder: Path, patterns: tuple[str, ...]) -> bool:
 
 
 def model_folder(name: str, with_weights: bool = True) -> Path:
-    """A model already in the Hub's cache is used without the network, as compute nodes need."""
+    """The folder that holds a model's weights, or only its tokenizer if not `with_weights`.
+
+    A model that is already in the Hub's cache is used without the network, which compute nodes often lack.
+    """
     needed = _WEIGHTS if with_weights else _VOCABULARIES
     path = Path(name).expanduser()
     if path.is_file():
@@ -45,7 +49,7 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
 
     def snapshot(is_cached: bool) -> Path:
         for pattern in needed:
-            files = [*_SMALL_FILES, "tagger.json", pattern]
+            files = [*_SMALL_FILES, TAGGER_FILE, pattern]
             folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=is_cached))
             if _holds(folder, needed):
                 break
@@ -63,4 +67,4 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
         f"Check the name. For a machine without network access, run `hf download {name}` elsewhere and share "
         "HF_HOME, or pass the model's folder."
     )
-    return with_retries(fetch, f"{name} is no folder, and the Hugging Face Hub did not give it", advice)
+    return with_retries(fetch, f"{name} is not a folder, and could not be fetched from the Hugging Face Hub", advice)

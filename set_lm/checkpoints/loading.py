@@ -47,7 +47,7 @@ def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
 
 
 def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
-    """As `load_model`, with only the encoder's settings: labels and all else that an earlier task set are left out."""
+    """Like `load_model`, but keep only the encoder's settings, and drop the labels and others of an earlier task."""
     earlier = load_config(name)
     config = SetConfig(**{key: getattr(earlier, key) for key in SetConfig.__annotations__ if key not in _TASK_SETTINGS})
     config.update(settings)
@@ -57,7 +57,7 @@ def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[s
 
 
 def _load_weights(head: Any, name: str, config: SetConfig) -> tuple[Any, set[str]]:
-    # Its report of new and unused head weights is expected here; missing encoder weights are checked below.
+    # Silence transformers' report of new and unused weights. A new head is expected, and the encoder is checked below.
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -72,18 +72,18 @@ def _load_weights(head: Any, name: str, config: SetConfig) -> tuple[Any, set[str
     roles = model.parameter_roles()
     _refuse_missing({key for key in new if roles[key] in (Role.EMBEDDING, Role.LAYER)}, name)
     for parameter in model.parameters():
-        parameter.data = parameter.data.clone()  # off the file's memory map, which may be unaligned or get replaced
+        parameter.data = parameter.data.clone()  # the file's memory map may be unaligned, or the file be replaced
     return model, new
 
 
 def lacks_mlm_head(model: Any, new_weights: set[str]) -> bool:
-    """The head's decoder is tied to the embeddings, so only its transform tells."""
+    """Whether the checkpoint had no masked-word head. The decoder is tied to the embeddings, so check the transform."""
     transform = set(model.cls.predictions.transform.parameters())
     return any(model.get_parameter(name) in transform for name in new_weights)
 
 
 def load_trained(head: Any, name: str) -> Any:
-    """For use as it is, so no weight may be new."""
+    """Load a model to use as it is, and refuse a checkpoint that lacks any of its weights."""
     model, new = load_model(head, name)
     _refuse_missing(new, name)
     return model
@@ -102,7 +102,7 @@ def model_fingerprint(name: str) -> str:
 
 
 def file_fingerprints(name: str) -> dict[str, str]:
-    """By file name, for what decides a model's outputs besides its weights: its config and its tokenizer."""
+    """A fingerprint for each file besides the weights that decides a model's outputs: its config and its tokenizer."""
     folder = model_folder(name)
     fingerprints = {file: checksum(folder / file) for file in _TOKENIZER_DATA_FILES if (folder / file).is_file()}
     for file in (file for file in _CONFIG_FILES if (folder / file).is_file()):

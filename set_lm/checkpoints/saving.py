@@ -16,18 +16,20 @@ def save_tensors(tensors: dict[str, "Tensor"], path: Path) -> None:
 
     try:
         save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:  # its name for a full disk
+    except SafetensorError as error:  # this is how it reports a full disk
         raise OSError(str(error)) from error
 
 
-def write_model(folder: Path, model: Any, tokenizer: Any, weights: dict[str, "Tensor"]) -> None:
-    """What `from_pretrained` reads."""
+def write_model(folder: Path, model: Any, tokenizer: Any, weights: dict[str, "Tensor"] | None = None) -> None:
+    """Write a new folder that `from_pretrained` reads."""
     write_weights(folder, model, weights)
     save_tokenizer(tokenizer, folder)
 
 
-def write_weights(folder: Path, model: Any, weights: dict[str, "Tensor"]) -> None:
-    """With their config, into a new folder."""
+def write_weights(folder: Path, model: Any, weights: dict[str, "Tensor"] | None = None) -> None:
+    """Write a model's config and weights into a new folder. `weights` take the place of the model's own."""
+    # Copies, because training keeps the parameters in shared buffers, which safetensors refuses to save.
+    weights = weights or {name: weight.detach().to("cpu", copy=True) for name, weight in model.named_parameters()}
     folder.mkdir()
     model.config.architectures, model.config.dtype = [type(model).__name__], "float32"
     model.config.save_pretrained(folder)

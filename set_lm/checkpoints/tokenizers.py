@@ -4,6 +4,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from set_lm.errors import UserError, damage_reported
+from set_lm.text.saved_files import NOT_FOR_STOCK_TOKENIZERS, SET_SETTINGS, TAGGER_FILE, read_settings
 
 from .finding import model_folder
 
@@ -16,21 +17,20 @@ def load_set_tokenizer(
 ) -> "SetTokenizer":
     """The tokenizer of a SET model or corpus, or a new one around a BERT checkpoint's own.
 
-    A corpus, and a model that keeps its tags in the vocabulary as SET does, `need_tag_rows` and BERT's rules.
+    `need_tag_rows` demands unused vocabulary rows for the tags, and BERT's WordPiece rules. A corpus needs both, and
+    so does a model that keeps its tags in the vocabulary. `check_tagger` loads the annotator at once.
     """
-    from set_lm.text.tokenizer import TAGGER_FILE, SetTokenizer
+    from set_lm.text.tokenizer import SetTokenizer
 
     folder = model_folder(name, with_weights=False)
     with damage_reported(f"Cannot load the tokenizer of {name}"):
         if (folder / TAGGER_FILE).exists():
             (folder / "tokenizer_config.json").stat()  # without it, casing and tagger would silently be the defaults
             tokenizer = SetTokenizer.from_pretrained(folder, **options)
-            if check_tagger:
-                _ = tokenizer.annotator  # a damaged file is reported now
         else:
             tokenizer = SetTokenizer.from_bert(folder, need_tag_rows=False, **options)
-        if tokenizer.spacy_model:
-            _ = tokenizer.spacy  # a missing model is reported now
+        if check_tagger and (folder / TAGGER_FILE).exists():
+            _ = tokenizer.annotator  # so that a damaged file, or another version of spaCy's model, is reported here
     if need_tag_rows and not tokenizer.has_berts_rules:
         raise UserError(
             f"The tokenizer of {name} does not split and join texts by BERT's WordPiece rules, which a corpus and "
@@ -43,11 +43,10 @@ def load_set_tokenizer(
 
 
 def load_tokenizer(name: str, with_tags: bool) -> Any:
-    """The checkpoint's own tokenizer. A model without grammar needs neither NLTK nor its data."""
+    """A checkpoint's tokenizer. Unless it is `with_tags`, it is a stock one, which needs neither NLTK nor its data."""
     from transformers import BertTokenizer, TokenizersBackend
 
-    from set_lm.text.rules import read_settings, settings_for_own_rules
-    from set_lm.text.tokenizer import NOT_FOR_STOCK_TOKENIZERS, SET_SETTINGS
+    from set_lm.text.rules import settings_for_own_rules
 
     if with_tags:
         return load_set_tokenizer(name, need_tag_rows=False)
@@ -63,6 +62,11 @@ def load_tokenizer(name: str, with_tags: bool) -> Any:
     for setting in SET_SETTINGS:
         tokenizer.init_kwargs.pop(setting, None)
     return tokenizer
+
+
+def load_saved_tokenizer(name: str) -> Any:
+    """A checkpoint's tokenizer, with tags if it was saved with a tagger."""
+    return load_tokenizer(name, with_tags=(model_folder(name, with_weights=False) / TAGGER_FILE).exists())
 
 
 def same_ids(first: Any, second: Any) -> bool:

@@ -1,1 +1,1 @@
-"""From documents to token+tag shards. No torch."""
+"""From documents to shards of tokens and tags. Nothing here imports torch."""

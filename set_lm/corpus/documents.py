@@ -17,8 +17,8 @@ from set_lm.data.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_json_lines, r
 from set_lm.data.textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
 from set_lm.errors import UserError
 
-from .annotated import conllu_lines, has_tagged_words, is_conllu
 from .config import Layout
+from .conllu import conllu_lines, has_tagged_words, is_conllu
 from .layout import SAMPLE_CHARS, cut_boilerplate, detect_layout, split_at_blank_lines
 
 TABLE, JSON_LINES, WIKI_DOCS, CONLLU, PLAIN_TEXT = "a table", "JSON Lines", "<doc> elements", "CoNLL-U", "plain text"
@@ -35,9 +35,9 @@ class Passage:
     """A document, or a stretch of a long one."""
 
     text: str
-    layout: Layout | None  # None: judge by this text
+    layout: Layout | None  # None means that it is detected from this text
     starts_document: bool = True
-    boilerplate_chars: int = 0  # cut from around it
+    boilerplate_chars: int = 0  # how much Project Gutenberg boilerplate was cut from around it
 
 
 def text_column(name: str | None) -> Column:
@@ -49,7 +49,7 @@ def _encoding_hint(path: Path) -> dict[str, str]:
 
 
 def _top(lines: Iterator[str]) -> list[str]:
-    """The first lines, up to and beyond the first that is not blank."""
+    """The first lines, which include at least one that is not blank."""
     top, size, filled = [], 0, 0
     for line in lines:
         top.append(line)
@@ -121,7 +121,7 @@ def _unescaped(text: str) -> str:
 def _read_json(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, keys: set[str]
 ) -> Iterator[Passage]:
-    """`keys` are those of the first record, and tell wikiextractor's output. Its older versions write no revid."""
+    """The `keys` of the first record show whether wikiextractor wrote the file. Its older versions write no revid."""
     rows = read_json_lines(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
     if {"id", "url", "title", "text"} <= keys and ("revid" in keys or not format_suffix(path)):
         rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
@@ -180,7 +180,7 @@ def _stretches(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _read_plain_text(lines: Iterable[str], layout: Layout | None) -> Iterator[Passage]:
-    """A file is one document, unless Gutenberg's markers, or blank lines between lone sentences, part it."""
+    """A file is one document. Gutenberg's markers divide it, and so do blank lines if it has one sentence a line."""
     starts_document, has_text = True, False
     for stretch in _stretches(lines):
         books, cut = cut_boilerplate(stretch)
@@ -200,6 +200,7 @@ def _read_plain_text(lines: Iterable[str], layout: Layout | None) -> Iterator[Pa
 
 
 def capped(passages: Iterable[Passage], max_documents: int | None, max_words: int | None) -> Iterator[Passage]:
+    """Stop after `max_documents`, or at the end of the line that reaches `max_words`."""
     documents = words = 0
     for passage in passages:
         documents += passage.starts_document

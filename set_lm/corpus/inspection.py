@@ -1,4 +1,4 @@
-"""`set-lm inspect`: what a corpus holds, in words, in samples and as the SET paper's Figure 2."""
+"""`set-lm inspect`: remarks on a corpus, sample sentences, and a chart like the SET paper's Figure 2."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,6 +65,7 @@ def draw_figure(manifest: dict[str, Any], path: Path) -> None:
 
 
 def sentence_records(corpus: Corpus) -> Iterator[dict[str, Any]]:
+    """Every sentence, as `inspect --jsonl` prints it."""
     tokenizer = corpus.load_tokenizer()
     names = np.array(tokenizer.convert_ids_to_tokens(range(len(tokenizer))), object)
     for shard in corpus.shards:
@@ -74,7 +75,7 @@ def sentence_records(corpus: Corpus) -> Iterator[dict[str, Any]]:
 
 
 def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
-    """Evenly spread, as word/TAG."""
+    """Sentences from evenly spaced places in the corpus, with each word written as word/TAG."""
     tokenizer = corpus.load_tokenizer()
     firsts = np.cumsum([0, *(len(shard.documents) for shard in corpus.shards)])
     for place in np.unique(((np.arange(count) + 0.5) * firsts[-1] / max(count, 1)).astype(int)):

@@ -25,6 +25,7 @@ def _ends_sentence(line: str) -> bool:
 
 
 def detect_layout(text: str) -> Layout:
+    """Whether the lines of a text are hard-wrapped prose, a sentence each, or a paragraph each."""
     lines = [line.strip() for line in text[:SAMPLE_CHARS].split("\n")]
     followed = [(line, following) for line, following in pairwise(lines) if line and following]
     if not followed:
@@ -50,7 +51,7 @@ def split_at_blank_lines(text: str) -> list[str]:
 
 
 def paragraphs(text: str, layout: Layout) -> list[str]:
-    """No sentence runs across two of these."""
+    """Split a text into paragraphs. No sentence runs from one into the next."""
     if layout != "wrapped":
         return list(filter(None, map(str.strip, text.split("\n"))))
     found = []
@@ -64,12 +65,12 @@ def paragraphs(text: str, layout: Layout) -> list[str]:
 
 
 def _is_heading(line: str, following: str) -> bool:
-    """Far shorter than the next line, so not wrapped into it, and followed by the start of a sentence."""
+    """A heading is too short to have been wrapped, ends without punctuation, and is followed by a capital letter."""
     return len(line) < 0.6 * len(following) and line[-1].isalnum() and following.lstrip("\"'“‘_")[:1].isupper()
 
 
 def cut_boilerplate(text: str) -> tuple[list[str], int]:
-    """The text before, between and after Project Gutenberg's headers and licences, and how many characters went."""
+    """The text before, between and after Project Gutenberg's headers and licences, and how many characters were cut."""
     if "Gutenberg" not in text and "GUTENBERG" not in text:
         return [text], 0
     kept: list[str] = []

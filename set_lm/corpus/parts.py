@@ -1,5 +1,7 @@
-"""Sharing out the tagging. Each block of text becomes a part whose name digests everything that went into it, so a
-rerun, another worker count or another machine finds the same parts, and a changed source finds none of the old ones.
+"""Sharing out the tagging among workers and the jobs of an array, a block of text at a time.
+
+Each tagged block is a file, named by a hash of everything that went into it. So a rerun, another number of workers or
+another machine finds the same files, and a changed source finds none of the old ones.
 """
 
 import multiprocessing
@@ -22,7 +24,7 @@ from set_lm.storage.files import digest_of, read_json, write_json
 from .documents import Passage
 from .shards import write_arrays
 from .sources import BLOCK_CHARS, Input
-from .tagging import BlockTagger
+from .tagging import BlockTagger, block_count
 
 _tagger: BlockTagger  # set before the workers are forked, so each inherits it ready to use
 
@@ -34,15 +36,17 @@ class _Block:
     read: Callable[[], Iterable[Passage]]
 
 
-class PartStore:
+class BlockStore:
+    """The folder of tagged blocks. `settings` are what a block depends on besides its text."""
+
     def __init__(self, folder: Path, settings: Any) -> None:
         self._folder, self._settings = folder, settings
 
     def _path(self, source: Input, suffix: object) -> Path:
         return self._folder / f"{digest_of([self._settings, source.identity])}.{suffix}"
 
-    def finished_parts(self, source: Input) -> list[Path] | None:
-        """The input's parts in order, or None while any is missing."""
+    def finished_blocks(self, source: Input) -> list[Path] | None:
+        """The input's tagged blocks in order, or None while any is missing."""
         count = 1
         if not source.is_one_block:
             if not self._path(source, "count").exists():
@@ -51,22 +55,23 @@ class PartStore:
         paths = [self._path(source, number) for number in range(count)]
         return paths if all(path.exists() for path in paths) else None
 
-    def fill(self, inputs: list[Input], tagger: BlockTagger, workers: int, task: int, tasks: int) -> None:
-        """Make the missing parts of this task's share."""
-        # With fewer large inputs than tasks, every task reads each of them and tags its share of the blocks.
+    def fill(self, inputs: list[Input], tagger: BlockTagger, workers: int, job: int, jobs: int) -> None:
+        """Tag the missing blocks in the share of one `job` of an array of `jobs`."""
+        # With fewer large inputs than jobs, every job reads each of them and tags its share of the blocks.
         large = [source for source in inputs if not source.is_one_block]
         small = [source for source in inputs if source.is_one_block]
-        shares = [(source, 0, 1) for source in small[task::tasks]]
-        if len(large) >= tasks:
-            shares += [(source, 0, 1) for source in large[task::tasks]]
+        shares = [(source, 0, 1) for source in small[job::jobs]]
+        if len(large) >= jobs:
+            shares += [(source, 0, 1) for source in large[job::jobs]]
         else:
-            shares += [(source, (task + i) % tasks, tasks) for i, source in enumerate(large)]
-        shares = [share for share in shares if self.finished_parts(share[0]) is None]
+            shares += [(source, (job + i) % jobs, jobs) for i, source in enumerate(large)]
+        shares = [share for share in shares if self.finished_blocks(share[0]) is None]
         total = sum(source.chars / every for source, _, every in shares)
         blocks = (block for share in shares for block in self._missing_blocks(*share))
         _run(blocks, total, tagger, min(workers, len(shares)) if not large else workers)
 
     def _missing_blocks(self, source: Input, first: int, every: int) -> Iterator[_Block]:
+        """Those among the blocks `first`, `first + every`, ... of an input that are not tagged yet."""
         if source.is_one_block:
             yield _Block(self._path(source, 0), source.chars, source.read)
             return
@@ -91,9 +96,9 @@ def _blocks(passages: Iterable[Passage]) -> Iterator[tuple[list[Passage], int]]:
 
 
 def _tag_block(block: _Block) -> tuple[float, int]:
-    part = _tagger.tag(block.read())
-    write_arrays(block.path, part)
-    return block.chars, int(part["count.words"][0])
+    tagged = _tagger.tag(block.read())
+    write_arrays(block.path, tagged)
+    return block.chars, block_count(tagged, "words")
 
 
 def _start_worker() -> None:

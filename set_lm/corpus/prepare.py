@@ -1,6 +1,5 @@
-"""`set-lm prepare`: sources -> parts -> shards."""
+"""`set-lm prepare`: from sources to tagged blocks to shards."""
 
-import os
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +10,12 @@ from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.errors import UserError, first_difference
 from set_lm.hardware.cores import usable_cores
 from set_lm.progress import say
-from set_lm.storage.files import atomic, locked, make_folder, remove, visible_entries, write_json
+from set_lm.storage.files import atomic, locked, make_folder, remove, visible_entries
 
 from .config import PrepareConfig
 from .merge import merge
-from .parts import PartStore
-from .shards import FORMAT_VERSION, MANIFEST, PARTS, TOKENIZER, Corpus, read_manifest
+from .parts import BlockStore
+from .shards import BLOCKS, MANIFEST, TOKENIZER, Corpus, Manifest, read_manifest
 from .sources import Source, open_source, require_options_apply
 from .tagging import BlockTagger
 
@@ -27,9 +26,9 @@ _SOURCES_DESCRIBED = 5  # a pattern that the shell has expanded may make thousan
 
 
 def prepare(config: PrepareConfig) -> dict[str, Any] | None:
-    """Return the manifest, or None while other tasks of a job array are still at work."""
+    """Return the manifest, or None while other jobs of an array are still at work."""
     out = Path(config.out).expanduser()
-    if visible_entries(out) and not ((out / MANIFEST).exists() or (out / PARTS).exists()):
+    if visible_entries(out) and not ((out / MANIFEST).exists() or (out / BLOCKS).exists()):
         raise UserError(f"{out} holds other files. Choose a new or empty folder for --out.")
     sources = [open_source(name, config) for name in config.sources]
     require_options_apply(config, sources)
@@ -43,37 +42,34 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         "settings": {"max_sentence_words": config.max_sentence_words, "validation_share": config.validation_share},
         "sources": [{"name": source.name, **source.record} for source in sources],
     }
-    store = PartStore(out / PARTS, [FORMAT_VERSION, version("nltk"), tokenizer.fingerprint, config.max_sentence_words])
-    # The tasks of an array tag side by side, and take the lock only to merge.
+    block_settings = [Manifest.FORMAT, version("nltk"), tokenizer.fingerprint, config.max_sentence_words]
+    store = BlockStore(out / BLOCKS, block_settings)
+    # The jobs of an array tag side by side, and take the lock only to merge.
     is_array, workers = config.task_count > 1, config.workers or usable_cores()
     with nullcontext() if is_array else locked(out):
         is_finished = _is_finished(out, recipe)
         if not is_finished:
-            make_folder(out / PARTS)
+            make_folder(out / BLOCKS)
             for source in sources[:_SOURCES_DESCRIBED]:
                 say(f"{source.name}: {source.description()}")
-            inputs = [part for source in sources for part in source.inputs]
+            inputs = [one for source in sources for one in source.inputs]
             tagger = BlockTagger(tokenizer, config.max_sentence_words)
             try:
                 store.fill(inputs, tagger, workers, config.task_number, config.task_count)
             except UserError:
-                if not (is_array and _is_finished(out, recipe)):  # another task merged while this one still read
+                if not (is_array and _is_finished(out, recipe)):  # another job merged while this one still read
                     raise
         with locked(out, wait=True) if is_array else nullcontext():
-            is_finished = is_finished or (is_array and _is_finished(out, recipe))  # another task may have merged
+            is_finished = is_finished or (is_array and _is_finished(out, recipe))  # another job may have merged
             if not (is_finished or _write_corpus(out, sources, store, recipe, tokenizer, workers)):
                 say(f"Task {config.task} is done. The last task to finish will write the corpus.")
                 return None
-            remove(out / PARTS)
+            remove(out / BLOCKS)
     return read_manifest(out)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _comparable(recipe: dict[str, Any]) -> dict[str, Any]:
-    """What must match for a rerun. A source may have moved, so it goes by its place and not its name."""
+    """What must match for a rerun. A source may have moved, so it is identified by its position, not its name."""
     sources = {f"source {i}": {**source, "name": None} for i, source in enumerate(recipe["sources"], start=1)}
     return {"tokenizer": recipe["tokenizer"]["fingerprint"], **recipe["settings"], "sources": len(sources), **sources}
 
@@ -91,21 +87,21 @@ def _is_finished(out: Path, recipe: dict[str, Any]) -> bool:
 
 
 def _write_corpus(
-    out: Path, sources: list[Source], store: PartStore, recipe: dict[str, Any], tokenizer: "SetTokenizer", workers: int
+    out: Path, sources: list[Source], store: BlockStore, recipe: dict[str, Any], tokenizer: "SetTokenizer", workers: int
 ) -> bool:
-    """Merge the parts if all are there. The manifest comes last: until then nothing reads the folder as a corpus."""
+    """Merge the blocks if all are tagged. The manifest is written last, since it marks the corpus as finished."""
     paths: list[list[Path]] = [[] for _ in sources]
     for source, source_paths in zip(sources, paths, strict=True):
-        for parts in map(store.finished_parts, source.inputs):
-            if parts is None:
+        for blocks in map(store.finished_blocks, source.inputs):
+            if blocks is None:
                 return False
-            source_paths += parts
+            source_paths += blocks
     if not (out / MANIFEST).exists():
         for stale in out.glob("shard-*.safetensors"):
             remove(stale)
-    figures = merge(paths, out, recipe["settings"]["validation_share"], workers)
+    contents = merge(paths, out, recipe["settings"]["validation_share"], tokenizer.tag_set, workers)
     remove(out / TOKENIZER)
     with atomic(out / TOKENIZER) as folder:
         save_tokenizer(tokenizer, folder)
-    write_json(out / MANIFEST, {"format_version": FORMAT_VERSION, **recipe, **figures})
+    Manifest.write(out / MANIFEST, recipe | contents)
     return True

@@ -12,27 +12,62 @@ from safetensors.numpy import save
 from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.errors import UserError
 from set_lm.progress import explained
-from set_lm.storage.files import checksum, digest_of, read_record, write_bytes
+from set_lm.storage.files import checksum, digest_of, write_bytes
+from set_lm.storage.records import NonEmpty, Record, Schema
 
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"
-PARTS = "set-lm-parts"  # a name that no folder of the user's has, since it marks the folder as ours
+BLOCKS = "set-lm-parts"  # the folder of tagged blocks; its unusual name also marks an unfinished corpus as ours
 _DTYPES = {"U8": "<u1", "U16": "<u2", "U32": "<u4", "I64": "<i8"}
-_MANIFEST_SHAPE = {  # what its readers rely on
-    "format_version": int,
-    "tokenizer": {"name": str, "fingerprint": str},
-    "settings": dict,
-    "sources": [{"name": str, "options": dict}],
-    "shards": [{"file": str, "bytes": int, "xxh128": str}],
-    "counts": {"documents": {"kept": int}, "sentences": {"kept": int}, "words": {"kept": int}, "pairs": {"train": int}},
-    "counts_by_source": [dict],
-    "sentences_by_words": [int],
-    "words_by_tag": dict,
-}
+
+
+class _TokenizerEntry(Schema):
+    name: str
+    fingerprint: str
+
+
+class _SourceEntry(Schema):
+    name: str
+    options: dict[str, Any]
+
+
+class _ShardEntry(Schema):
+    file: str
+    bytes: int
+    xxh128: str
+
+
+class _Kept(Schema):
+    kept: int
+
+
+class _Pairs(Schema):
+    train: int
+
+
+class _Counts(Schema):
+    documents: _Kept
+    sentences: _Kept
+    words: _Kept
+    pairs: _Pairs
+
+
+class Manifest(Record):
+    """The entries of `manifest.json` that its readers rely on."""
+
+    FORMAT, KIND, REMEDY = 1, "corpus", "Copy it again, or prepare the corpus anew."
+
+    tokenizer: _TokenizerEntry
+    settings: dict[str, Any]
+    sources: NonEmpty[_SourceEntry]
+    shards: NonEmpty[_ShardEntry]
+    counts: _Counts
+    counts_by_source: NonEmpty[dict[str, Any]]
+    sentences_by_words: NonEmpty[int]
+    words_by_tag: dict[str, int]
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -56,10 +91,10 @@ def map_arrays(path: Path) -> dict[str, np.ndarray]:
 class Shard:
     tokens: np.ndarray  # (tokens,)
     tags: np.ndarray  # (tokens,): a grammar id, plus WORD_START
-    bounds: np.ndarray  # (sentences + 1,)
+    bounds: np.ndarray  # (sentences + 1,): the offset of each sentence in `tokens`; the name is the format's
     documents: np.ndarray  # (sentences,)
-    train: np.ndarray  # the sentences that the next one truly follows, in training documents
-    validation: np.ndarray  # the same in held-out documents
+    train: np.ndarray  # the first sentence of each training pair
+    validation: np.ndarray  # the first sentence of each held-out pair
 
     def sentence(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Its tokens and tag bytes."""
@@ -110,20 +145,7 @@ def _check_shard(path: Path, entry: dict[str, Any], verify: bool) -> None:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
-        if (folder / PARTS).is_dir():
+        if (folder / BLOCKS).is_dir():
             raise UserError(f"The corpus in {folder} is unfinished. Run its `set-lm prepare` command again.")
-        raise UserError(f"{folder} is no prepared corpus: it has no {MANIFEST}. Make one with `set-lm prepare`.")
-    manifest = read_record(folder / MANIFEST, "format_version")
-    if isinstance(version := manifest["format_version"], int) and version > FORMAT_VERSION:
-        raise UserError(f"{folder} has corpus format {version}; upgrade set-lm to read it.")
-    if not _has_shape(manifest, _MANIFEST_SHAPE):
-        raise UserError(f"{folder / MANIFEST} is damaged. Copy it again, or prepare the corpus anew.")
-    return manifest
-
-
-def _has_shape(value: Any, shape: Any) -> bool:
-    if isinstance(shape, dict):
-        return isinstance(value, dict) and all(_has_shape(value.get(key), inner) for key, inner in shape.items())
-    if isinstance(shape, list):
-        return isinstance(value, list) and bool(value) and all(_has_shape(item, shape[0]) for item in value)
-    return isinstance(value, shape)
+        raise UserError(f"{folder} holds no prepared corpus: it has no {MANIFEST}. Make one with `set-lm prepare`.")
+    return Manifest.read(folder / MANIFEST)

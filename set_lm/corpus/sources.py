@@ -1,4 +1,4 @@
-"""From the sources that a user names to inputs: runs of text that can be read, resumed and shared out separately."""
+"""Opening the sources that a user names, and dividing each into inputs that can be read and resumed separately."""
 
 import glob
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +28,7 @@ from .config import PrepareConfig, SourceOptions
 from .documents import JSON_LINES, TABLE, Passage, capped, form_of, read_file, read_records, text_column
 
 BLOCK_CHARS = 4_000_000  # the unit of work, and the most that a kill can lose for each worker
-_EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # rough characters a stored byte
+_EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # roughly, characters per stored byte
 _USUAL_HUB_FILE_CHARS = 500_000_000
 _PASSAGES_SEARCHED = 20  # for an example that is not empty
 _HUB_OPTIONS = ("hub_config", "split", "revision")
@@ -41,6 +41,8 @@ _NOT_PLAIN_TEXT = (
 
 @dataclass(frozen=True)
 class Input:
+    """One or more files of a source, which are read from start to end by one process."""
+
     identity: Any  # everything that its passages depend on
     chars: int  # estimated
     read: Callable[[], Iterable[Passage]]
@@ -100,7 +102,7 @@ def require_options_apply(options: SourceOptions, sources: list[Source], prefix:
 
 
 def _describe_files(files: dict[Path, str], options: SourceOptions) -> str:
-    """Their number and size, and how the first one is read."""
+    """Tell the user the number and size of the files, and how the first one is read."""
     path, encoding = next(iter(files.items()))
     reading = Reading(path.name)
     passages = read_file(path, encoding, options.column, options.layout, reading)
@@ -131,11 +133,11 @@ def _read_source_file(file: Path, known: dict[str, Any]) -> tuple[str, dict[str,
 def _capped_input(inputs: list[Input], options: SourceOptions) -> Input:
     """A cap counts from the start of the source, so the source is read in order, as one input."""
     caps = (options.max_documents, options.max_words)
-    chars = sum(part.chars for part in inputs)
+    chars = sum(one.chars for one in inputs)
     return Input(
-        [caps, [part.identity for part in inputs]],
+        [caps, [one.identity for one in inputs]],
         min(chars, 6 * options.max_words) if options.max_words else chars,
-        lambda: capped(chain.from_iterable(part.read() for part in inputs), *caps),
+        lambda: capped(chain.from_iterable(one.read() for one in inputs), *caps),
         is_one_block=False,
     )
 
@@ -157,7 +159,7 @@ def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list
             if column not in row:
                 find_columns(list(row), [text_column(column)], f"{where}, record {number},")
             (passage,) = read_records([(number, [row[column]])], where, options.layout)
-            if (index, number) == (0, 1):  # said only now, since to look ahead would fetch the file twice
+            if (index, number) == (0, 1):  # shown only now, since looking ahead would fetch the file twice
                 say(f"{name} begins {excerpt(passage.text)}")
             yield passage
 
@@ -199,7 +201,7 @@ def _is_ruled(path: Path, rule: str) -> bool:
 
 
 def _encoding_of(path: Path, rules: str | list[str]) -> str:
-    """The last rule that matches wins."""
+    """The encoding that the `--encoding` rules give a file. The last rule that matches wins."""
     encoding = "utf-8"
     for rule in _encoding_rules(rules):
         codec_named(name := rule.rpartition("=")[2])
@@ -218,7 +220,7 @@ def _read_files(files: list[tuple[Path, str]], options: SourceOptions) -> Iterat
 
 def _local_inputs(location: str, files: dict[str, Path], options: SourceOptions) -> tuple[dict[str, str], list[Input]]:
     if odd := next((path for path in files.values() if format_suffix(path) in _NOT_PLAIN_TEXT), None):
-        raise UserError(f"{odd} is no plain text. Unpack or convert it, or leave it out with a glob.")
+        raise UserError(f"{odd} is not plain text. Unpack or convert it, or leave it out with a glob.")
     with explained(f"Taking the checksums of {location}"), ThreadPoolExecutor(8) as pool:
         checksums = dict(zip(files, pool.map(checksum, files.values()), strict=True))
     sizes = {name: path.stat().st_size * _EXPANSIONS.get(path.suffix.lower(), 1) for name, path in files.items()}

@@ -1,4 +1,4 @@
-"""A worker's job: turn a block of passages into a part, the tagged sentences that the merge then chooses from."""
+"""A worker's job: turn a block of passages into a tagged block, the sentences that the merge then chooses from."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from set_lm.errors import UserError
+from set_lm.text.annotator import GRAMMAR_IDS
 from set_lm.text.chars import SPACE, char_class, join, to_codes
 from set_lm.text.pieces import PieceSplitter
 from set_lm.text.tags import WORD_START
@@ -18,9 +19,16 @@ from .layout import detect_layout, paragraphs
 if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
 
+# The array that says of each sentence whether it is kept, or why it is dropped. Blocks on disk have it under this key.
+OUTCOMES = "fates"
 KEPT, EMPTY, TOO_LONG = range(3)
-MAX_SENTENCE_PIECES = 1024  # few words can still be very many pieces
-_BATCH_CHARS = 250_000  # its arrays stay in the processor's cache
+MAX_SENTENCE_PIECES = 1024  # a sentence of few words can still have very many pieces
+_BATCH_CHARS = 250_000  # so that a batch's arrays fit in the processor's cache
+
+
+def block_count(block: dict[str, np.ndarray], name: str) -> int:
+    """One of the totals that a tagged block records, such as its number of documents."""
+    return int(block.get(f"count.{name}", [0])[0])
 
 
 class BlockTagger:
@@ -32,51 +40,52 @@ class BlockTagger:
             raise UserError(
                 "A corpus needs a tokenizer with NLTK's tagger and with unused vocabulary rows for its tags."
             )
-        self._annotator = tokenizer.annotator
+        self._annotator = tokenizer.make_annotator(dependencies=False)  # shards hold no dependency labels
         self._pieces = PieceSplitter(tokenizer.backend_tokenizer)
         self._continues_word = np.zeros(len(tokenizer), np.bool_)
         self._continues_word[[row for token, row in tokenizer.get_vocab().items() if token.startswith("##")]] = True
         self._token_type = np.uint16 if len(tokenizer) <= 1 << 16 else np.uint32
         self._max_words = max_sentence_words
-        self.tag([Passage("Load the compiled loops. Workers inherit them, Dr. Who.", "paragraphs")])
+        # Load the compiled loops now, so that forked workers inherit them.
+        self.tag([Passage("This runs every loop. It has an abbreviation, Dr. Who.", "paragraphs")])
 
     def tag(self, passages: Iterable[Passage]) -> dict[str, np.ndarray]:
-        """`documents` counts from 1 at the block's first new document; 0 goes on with the block before."""
+        """The arrays of a tagged block. Its documents count from 1, and 0 continues one from the block before."""
         counts: Counter[str] = Counter()
         batches = [self._tag_batch(*batch, counts) for batch in _batches(passages, counts)]
-        part = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-        return part | {f"count.{name}": np.array([count], np.int64) for name, count in counts.items()}
+        block = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        return block | {f"count.{name}": np.array([count], np.int64) for name, count in counts.items()}
 
     def _tag_batch(self, texts: list[str], documents: list[int], counts: Counter[str]) -> dict[str, np.ndarray]:
         text, spans = join(texts)
         annotation = self._annotator.annotate(text, spans)
         ids, offsets = self._pieces.split(text)
         words = annotation.words_at(offsets)
-        tags = annotation.word_tags[words]
-        # A masked word is hidden whole, so "gon" and "##na" count as one although NLTK parts them.
+        tags = annotation.tags[GRAMMAR_IDS][words]
+        # A masked word is hidden whole, so "gon" and "##na" count as one although NLTK splits them.
         tags |= ((np.diff(words, prepend=-2) != 0) & ~self._continues_word[ids]) * np.uint8(WORD_START)
 
-        bounds = np.append(np.searchsorted(offsets, annotation.sentences[:, 0]), len(ids))
-        lengths = np.diff(bounds)
+        sentence_offsets = np.append(np.searchsorted(offsets, annotation.sentences[:, 0]), len(ids))
+        lengths = np.diff(sentence_offsets)
         word_counts, has_capital = _measure(to_codes(text), annotation.sentences)
-        fates = np.full(len(lengths), KEPT, np.uint8)
-        fates[(word_counts > self._max_words) | (lengths > MAX_SENTENCE_PIECES)] = TOO_LONG
-        fates[lengths == 0] = EMPTY
+        outcomes = np.full(len(lengths), KEPT, np.uint8)
+        outcomes[(word_counts > self._max_words) | (lengths > MAX_SENTENCE_PIECES)] = TOO_LONG
+        outcomes[lengths == 0] = EMPTY
         counts.update(words=int(word_counts.sum()), without_capitals=int((~has_capital).sum()))
-        is_stored = np.repeat(fates == KEPT, lengths)
+        is_stored = np.repeat(outcomes == KEPT, lengths)
         return {
             "tokens": ids[is_stored].astype(self._token_type),
             "tags": tags[is_stored],
-            "lengths": (lengths * (fates == KEPT)).astype(np.uint16),
+            "lengths": (lengths * (outcomes == KEPT)).astype(np.uint16),
             "words": np.minimum(word_counts, MAX_SENTENCE_PIECES).astype(np.uint16),
-            "fates": fates,
+            OUTCOMES: outcomes,
             "documents": np.array(documents, np.uint32)[annotation.sentence_texts],
-            "digests": _digests(ids, bounds),
+            "digests": _digests(ids, sentence_offsets),
         }
 
 
 def _batches(passages: Iterable[Passage], counts: Counter[str]) -> Iterator[tuple[list[str], list[int]]]:
-    """Paragraphs, and the number of each one's document."""
+    """Batches of paragraphs, with the number of each paragraph's document."""
     texts: list[str] = []
     documents: list[int] = []
     size = 0
@@ -109,14 +118,14 @@ def _measure(codes: np.ndarray, sentences: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @njit(cache=True)
-def _digests(ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """96 bits for each sentence. Two sentences are duplicates when the model would see the same tokens."""
-    digests = np.empty((len(bounds) - 1, 3), np.uint32)
+def _digests(ids: np.ndarray, sentence_offsets: np.ndarray) -> np.ndarray:
+    """A 96-bit hash of each sentence. Two sentences are duplicates when the model would see the same tokens."""
+    digests = np.empty((len(sentence_offsets) - 1, 3), np.uint32)
     half = np.uint64(32)
     for s in range(len(digests)):
         a, b = np.uint64(0x243F6A8885A308D3), np.uint64(0x13198A2E03707344)
-        for i in range(bounds[s], bounds[s + 1] + 2):
-            token = np.uint64(ids[i] + 1 if i < bounds[s + 1] else 0)  # two more rounds mix in the last token
+        for i in range(sentence_offsets[s], sentence_offsets[s + 1] + 2):
+            token = np.uint64(ids[i] + 1 if i < sentence_offsets[s + 1] else 0)  # two more rounds mix in the last token
             a = (a ^ (a >> half) ^ token) * np.uint64(0xBF58476D1CE4E5B9)
             b = (b ^ (b >> np.uint64(29))) * np.uint64(0x94D049BB133111EB) + token
         digests[s, 0], digests[s, 1], digests[s, 2] = a >> half, a, b >> half

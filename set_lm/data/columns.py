@@ -14,7 +14,7 @@ class Column:
     option: str  # the option that names this column
     names: tuple[str, ...]  # what it may be called
     required: bool = True
-    ranked: int = 1  # so many of the first names each beat all later ones; two of the other names are ambiguous
+    ranked: int = 1  # the first `ranked` names win, in order; a header with two of the later names is ambiguous
     is_given: bool = False  # the user chose the name
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The cells of text with a separator between them: which separator it is, and whether quotes are text."""
+"""Splitting CSV and TSV files into cells. This is the one place that finds the separator, and what a quote means."""
 
 import csv
 import re
@@ -52,7 +52,10 @@ def delimited_rows(path: Path, columns: Sequence[Column], encoding: str, **hint:
 
 
 def _has_spreadsheet_quoting(rows: Iterable[Row], path: Path) -> bool:
-    """Spreadsheets quote a TSV's cells; data sets write quotes bare, and read as quoting those swallow whole rows."""
+    """Whether the quotes in a TSV table enclose cells, as spreadsheets write them, or are text, as in many data sets.
+
+    Read as quoting, a quote that is text would swallow the rows up to the next quote.
+    """
     try:
         doubtful = [number for number, cells in rows if any("\n" in cell and "\t" in cell for cell in cells)]
     except _QuotingError:
@@ -80,7 +83,10 @@ def _delimiter(top: list[str], columns: Sequence[Column], default: str) -> str:
 
 
 def remove_spreadsheet_quotes(rows: list[list[str]]) -> None:
-    """For formats whose quotes are text. A spreadsheet that saves one wraps each cell with a quote, and doubles it."""
+    """Undo a spreadsheet's quoting, in place, for formats such as GLUE's and CoNLL's, where each line is one row.
+
+    Quotes are text in those, unless every cell that has one is enclosed in quotes and doubles the quotes inside.
+    """
     if all(_QUOTED_CELL.fullmatch(cell) for cells in rows for cell in cells if '"' in cell):
         for cells in rows:
             cells[:] = (cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells)

@@ -11,6 +11,7 @@ _EXAMPLE_CHARS = 100
 
 
 def listed(items: Sequence[object], most: int = _MOST_LISTED) -> str:
+    """The first few items, with commas between them."""
     return ", ".join(map(str, items[:most])) + (", ..." if len(items) > most else "")
 
 
@@ -21,13 +22,15 @@ def excerpt(text: str) -> str:
 
 
 def commonest(names: Iterable[str]) -> str:
-    """Such as `'good' 20, 'bad' 18`."""
+    """The commonest names with their counts, such as `'good' 20, 'bad' 18`."""
     return listed([f"{name!r} {count:,}" for name, count in Counter(names).most_common()], most=8)
 
 
 class Reading:
+    """What happened while one file was read: the columns that were taken, and the rows that were skipped."""
+
     def __init__(self, name: str) -> None:
-        """`name` holds no folder, since the notes go into reports."""
+        """`name` is the file's name without its folder, since the notes go into reports that users share."""
         self.name = name
         self.header: list[str] = []
         self.taken: dict[str, str] = {}  # the name of each column that was read, by its option
@@ -37,7 +40,7 @@ class Reading:
         self._first_rows: dict[str, list[int]] = defaultdict(list)
 
     def find(self, header: Sequence[Any], columns: Sequence[Column], where: object) -> list[int | None]:
-        """As `find_columns`, and remember them."""
+        """Call `find_columns`, and remember which columns were taken."""
         places = find_columns(header, columns, where)
         self.header = [str(name) for name in header if not is_blank(name)]
         for column, place in zip(columns, places, strict=True):
@@ -60,7 +63,7 @@ class Reading:
 
     @property
     def columns(self) -> str:
-        """Such as `--text_column 'title', --label_column 'topic'; not used: 'id'`."""
+        """The columns for people, such as `--text_column 'title', --label_column 'topic'; not used: 'id'`."""
         taken = [f"{option} {name!r}" if option.startswith("--") else repr(name) for option, name in self.taken.items()]
         unused = [repr(name[:30]) for name in self.header if name not in self.taken.values()]
         return ", ".join(taken) + (f"; not used: {listed(unused)}" if unused else "")

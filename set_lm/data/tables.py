@@ -19,7 +19,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx")
 TABLE_SUFFIXES = (".csv", ".tsv", *BINARY_SUFFIXES, *JSON_SUFFIXES)
 UNREADABLE_TABLE_SUFFIXES = (".xls", ".ods", ".numbers")
-COMMENT = re.compile(r"#+(?:\s|$)")  # a hashtag is none
+COMMENT = re.compile(r"#+(?:\s|$)")  # a hashtag is not a comment
 SKIPPED_COMMENTS = "skipped {} comment lines"
 # What Excel, LibreOffice and Google Sheets leave of a formula that failed, in English, German, French and Spanish.
 ERROR_CELLS = frozenset(
@@ -103,7 +103,7 @@ def rows_of_records(
     reading: Reading,
     where: object,
 ) -> Iterator[Row]:
-    """Records with a schema. Where its `features`, of the `datasets` library, name the classes, so do the rows."""
+    """Rows from records with a schema. A class number becomes its name if the `datasets` `features` give one."""
     names = [None if place is None else header[place] for place in reading.find(header, columns, where)]
     for name in filter(None, names):
         feature = (features or {}).get(name)
@@ -213,7 +213,10 @@ def _opens_comment(cell: Any) -> bool:
 
 
 def _header_index(top: list[Row], columns: Sequence[Column]) -> int:
-    """The first row with the columns' names, unless a row as full stands above it: then that is data, not a title."""
+    """Find the header: the first row with the columns' names that has only shorter rows, such as titles, above it.
+
+    If there is none, it is the first of the rows with the most cells.
+    """
     # A header may open with a column called "#", but a comment that happens to hold a column's name is no header.
     is_comment = [_opens_comment(cells[0]) and not has_columns(cells, columns) for _, cells in top]
     sizes = [0 if skip else _filled(cells) for skip, (_, cells) in zip(is_comment, top, strict=True)]
@@ -222,7 +225,10 @@ def _header_index(top: list[Row], columns: Sequence[Column]) -> int:
 
 
 def _is_header_again(cells: Sequence[Any], header: Sequence[Any], columns: Sequence[Column]) -> bool:
-    """Joined files repeat their header, perhaps spelled or ordered another way. One name alone may be a text."""
+    """Whether a row repeats the header, as in files that were joined. Its spelling and order may differ.
+
+    A row with only one name is not taken for a header, since that name may be a text.
+    """
     before, now = ({name_key(str(cell)) for cell in row if not is_blank(cell)} for row in (header, cells))
     needs_several = sum(column.required for column in columns) > 1
     return len(now) > 1 and (now == before or (needs_several and has_columns(cells, columns)))
@@ -238,9 +244,9 @@ def _below_header(
     header, body = top[at][1], top[at + 1 :]
     places = reading.find(header, columns, path)
     names = {name_key(str(name)) for name in chain(header, *(column.names for column in columns))}
-    # Some programs end every row with a separator. One row that does so alone has a separator in its text.
+    # Some programs end every row with a separator. If only one row is too wide, its text holds a separator.
     width = max(len(header), min((len(cells) for _, cells in body if not _opens_comment(cells[0])), default=0))
-    # The last needed column is mostly the label, whose few spellings make the look-up below quick.
+    # One cell shows whether a row may be a header. The last required column, usually the label, is quickest.
     probe = [place for place, column in zip(places, columns, strict=True) if column.required][-1] or 0
     for number, cells in chain(body, rows):
         cell = str(cells[probe if probe < len(cells) else 0])

@@ -22,6 +22,7 @@ def format_suffix(path: Path) -> str:
 
 
 def codec_named(encoding: str) -> str:
+    """Python's codec for a user's `--encoding`. For UTF-8, it is the one that skips a byte-order mark."""
     try:
         "".encode(encoding)  # unlike a look-up, this refuses codecs such as hex
     except LookupError:
@@ -43,7 +44,7 @@ def _open(path: Path, encoding: str, errors: str) -> TextIO:
 def open_text(
     path: Path, encoding: str, advice: str = "Name its encoding, as in --encoding cp1252"
 ) -> Iterator[TextIO]:
-    """Every kind of line ending reads as "\\n". `advice` is for a file in another encoding."""
+    """Open a file whose line endings all read as "\\n". `advice` is shown if it is not in that encoding."""
     try:
         with _open(path, encoding, "strict") as file:
             yield file
@@ -68,5 +69,5 @@ def checked_lines(file: TextIO, name: object) -> Iterator[str]:
         if len(line) > MAX_LINE_CHARS:
             raise UserError(f"{name}, line {number}, is longer than the limit of {MAX_LINE_CHARS:,} characters.")
         if number == 1 and "\0" in line:
-            raise UserError(f"{name} holds NUL bytes: it is no text file, or it needs --encoding utf-16-le.")
+            raise UserError(f"{name} holds NUL bytes: it is not a text file, or it needs --encoding utf-16-le.")
         yield line.removeprefix("\ufeff") or "\n"  # files that were joined keep a byte-order mark each

@@ -1,20 +1,22 @@
 """`set-lm export`."""
 
 import shutil
+from inspect import getfile
 from pathlib import Path
 from typing import Any
 
-from set_lm import model as model_package
-from set_lm import text as text_package
+from transformers.dynamic_module_utils import get_relative_import_files
+
 from set_lm.checkpoints.finding import model_folder
 from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, task_of
 from set_lm.checkpoints.saving import save_tokenizer, write_weights
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
 from set_lm.errors import UserError
 from set_lm.model import heads
+from set_lm.model.config import SetConfig
 from set_lm.progress import say
-from set_lm.storage.files import atomic, checksum, make_folder, read_record, write_bytes, write_json
-from set_lm.text import numba_cache
+from set_lm.storage.files import atomic, checksum, make_folder, write_bytes
+from set_lm.storage.records import Record
 from set_lm.text.tokenizer import SetTokenizer
 
 from .card import measured_scores, model_card
@@ -24,20 +26,28 @@ from .onnx_graph import require_onnx, write_graph
 from .staleness import change_since_export
 from .upload import prepare_repository, upload
 
-FORMAT_VERSION = 1
 RECORD = "export.json"
-_NUMBA_IMPORT = b"\nfrom numba import "
+
+
+class _ExportRecord(Record):
+    FORMAT, KIND = 1, "export"
+
+    format: str
+    weights: str  # the fingerprint of the model that was exported
+    files: dict[str, str]  # the checksum of each, by name
+    card: str  # the checksum of README.md, which the user may edit
 
 
 def export(config: ExportConfig) -> str | None:
-    """Returns the address of the commit, if there was an upload."""
+    """Write the export unless it is already there, and upload it if asked. Returns the address of the upload."""
     shape, out = load_config(config.model), Path(config.out).expanduser()
     task = task_of(shape, config.model)
     folded = folded_output(shape) if config.format == "bert" else None
     if config.format == "onnx":
         require_onnx()
-    identity = {"format_version": FORMAT_VERSION, "format": config.format, "weights": model_fingerprint(config.model)}
-    if shape.uses_grammar or (task == "ForTokenClassification" and config.format == "set"):  # predict splits words
+    identity = {"format": config.format, "weights": model_fingerprint(config.model)}
+    # A span labeller without tags still needs our tokenizer, which splits a text into words for `predict`.
+    if shape.uses_grammar or (task == "ForTokenClassification" and config.format == "set"):
         tokenizer = load_set_tokenizer(config.model, need_tag_rows=False, folds=folded)
     else:
         tokenizer = load_tokenizer(config.model, with_tags=False)
@@ -64,23 +74,24 @@ def export(config: ExportConfig) -> str | None:
             _write(folder, model, tokenizer, config.format)
             files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
             (folder / "README.md").write_text(card, encoding="utf-8")
-            write_json(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
+            _ExportRecord.write(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
     if repository is None:
         return None
-    record = read_record(out / RECORD)
+    record = _ExportRecord.read(out / RECORD)
     if checksum(out / "README.md") == record["card"]:  # its snippet names the repository, unless the user has edited it
         write_bytes(out / "README.md", card.encode())
-        write_json(out / RECORD, record | {"card": checksum(out / "README.md")})
+        _ExportRecord.write(out / RECORD, record | {"card": checksum(out / "README.md")})
     say(f"Uploading to {repository}")
     return upload(out, [*record["files"], "README.md", RECORD], repository)
 
 
 def _is_written(out: Path, identity: dict[str, Any]) -> bool:
+    """Whether `out` holds this very export. A folder that holds anything else is refused."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         if out.resolve() == Path.cwd():
             raise UserError("An export takes the place of its folder, so --out cannot be the current one.")
         return False
-    record = read_record(out / RECORD) if (out / RECORD).is_file() else {}
+    record = _ExportRecord.read(out / RECORD) if (out / RECORD).is_file() else {}
     if not identity.items() <= record.items():
         raise UserError(f"{out} holds something other than this export. Choose a new folder for --out.")
     for name, expected in record["files"].items():
@@ -89,15 +100,11 @@ def _is_written(out: Path, identity: dict[str, Any]) -> bool:
     return True
 
 
-def _copy_code(package: Any, folder: Path) -> None:
-    """Remote code runs without `set_lm/__init__.py`, so each file with kernels has to import `numba_cache` itself."""
-    for source in (*Path(package.__file__).parent.glob("[!_]*.py"), Path(numba_cache.__file__)):
-        code = source.read_bytes().replace(_NUMBA_IMPORT, b"\nfrom .numba_cache import CACHE_DIR" + _NUMBA_IMPORT, 1)
-        (folder / source.name).write_bytes(code)
-
-
-def _write_weights(folder: Path, model: Any) -> None:
-    write_weights(folder, model, {name: weight.detach() for name, weight in model.named_parameters()})
+def _copy_code(definition: Any, folder: Path) -> None:
+    """Copy the file that defines a class or module, and the files that it imports, as transformers' remote code."""
+    entry = getfile(definition)
+    for source in map(Path, (entry, *get_relative_import_files(entry))):
+        shutil.copyfile(source, folder / source.name)
 
 
 def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
@@ -106,17 +113,17 @@ def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
         folder.mkdir()
         model.config.auto_map = {"AutoConfig": "config.SetConfig"}
         model.config.save_pretrained(folder)
-        shutil.copyfile(Path(model_package.__file__).with_name("config.py"), folder / "config.py")
+        _copy_code(SetConfig, folder)
         write_graph(model, tokenizer, folder)
     elif form == "bert":
-        _write_weights(folder, model)
+        write_weights(folder, model)
     else:
         classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
         model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
-        _write_weights(folder, model)
-        _copy_code(model_package, folder)
+        write_weights(folder, model)
+        _copy_code(heads, folder)
     if has_tagger:
-        _copy_code(text_package, folder)
+        _copy_code(SetTokenizer, folder)
     save_tokenizer(
         tokenizer, folder, auto_map={"AutoTokenizer": ["tokenizer.SetTokenizer", None]} if has_tagger else None
     )

@@ -1,4 +1,4 @@
-"""Whether an export still says what its model says, after the model's config or tokenizer may have been edited.
+"""Whether an export still matches its model, whose config or tokenizer may have been edited since.
 
 Both sides are loaded and compared, not their files. So an export by an earlier release of set-lm or of transformers,
 which spells the same settings another way, still counts as current.
@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
+from set_lm.checkpoints.saving import WEIGHTS
+from set_lm.checkpoints.tokenizers import load_saved_tokenizer, same_ids
 from set_lm.errors import first_difference
 from set_lm.model.config import SetConfig
 from set_lm.storage.files import digest_of
-from set_lm.text.tokenizer import SET_SETTINGS, TAGGER_FILE
+from set_lm.text.saved_files import SET_SETTINGS, TAGGER_FILE
 
 # These say how a config was saved, not what the model computes.
 _BOOKKEEPING = ("auto_map", "architectures", "dtype", "transformers_version", "_name_or_path")
@@ -41,11 +42,7 @@ def _tokenizer_settings(tokenizer: Any) -> dict[str, Any]:
 
 def change_since_export(out: Path, model: Any, tokenizer: Any) -> str | None:
     """Name the first difference between the export in `out` and the model and tokenizer that would be written now."""
-    folder = str(out.absolute())
-    if (out / TAGGER_FILE).exists():
-        exported = load_set_tokenizer(folder, need_tag_rows=False)
-    else:
-        exported = load_tokenizer(folder, with_tags=False)
+    exported = load_saved_tokenizer(str(out.absolute()))
     exported_config = type(model.config).from_pretrained(out)
     if change := first_difference(_config_settings(exported_config), _config_settings(model.config)):
         return change
@@ -54,7 +51,7 @@ def change_since_export(out: Path, model: Any, tokenizer: Any) -> str | None:
     if change := first_difference(_tokenizer_settings(exported), _tokenizer_settings(tokenizer)):
         return f"its tokenizer's {change}"
     if not isinstance(model.config, SetConfig):  # a stock BERT has the grammar settings only in its weights
-        with safe_open(out / "model.safetensors", "pt") as weights:
+        with safe_open(out / WEIGHTS, "pt") as weights:
             if not torch.allclose(weights.get_tensor(_FOLDED_TAGS), model.get_parameter(_FOLDED_TAGS), atol=1e-5):
-                return "its grammar settings are others"
+                return "its grammar settings differ"
     return None

@@ -45,7 +45,7 @@ def _marked_as_in_use(partial: Path) -> Iterator[Path]:
     marker = partial.with_suffix(_IN_USE)
     with marker.open("wb") as file:
         try:
-            with suppress(OSError):  # on a file system without locks, nobody can take this one either
+            with suppress(OSError):  # on a file system without locks, `remove_abandoned` gets none either
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield partial
         finally:
@@ -66,7 +66,7 @@ def remove_abandoned(folder: Path, name: str | None = None) -> None:
 
 
 def _system_failure(error: Exception) -> str | None:
-    """What the operating system refused, if that is what `error` reports."""
+    """The operating system's message, if `error` reports a failed system call."""
     if number := _RUST_OS_ERROR.search(str(error)):
         return os.strerror(int(number[1]))
     return (error.strerror or str(error)) if isinstance(error, OSError) else None
@@ -74,7 +74,7 @@ def _system_failure(error: Exception) -> str | None:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path for a file or a new folder, which gets the name `path` only when it is whole on disk."""
+    """Yield a temporary path for a file or a new folder. It is renamed to `path` once it is completely on disk."""
     try:
         remove_abandoned(path.parent, path.name)
         with _marked_as_in_use(path.with_name(f".{path.name}.{token_hex(4)}{PARTIAL}")) as partial:
@@ -105,10 +105,10 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged: {error}.") from error
 
 
-def read_record(path: Path, *keys: str) -> dict[str, Any]:
-    """A JSON object of ours, which has `keys`."""
+def read_record(path: Path) -> dict[str, Any]:
+    """Read a file that must hold a JSON object."""
     record = read_json(path)
-    if not isinstance(record, dict) or not record.keys() >= set(keys):
+    if not isinstance(record, dict):
         raise UserError(f"{path} was not written by set-lm, or is damaged.")
     return record
 
@@ -122,11 +122,12 @@ def checksum(path: Path) -> str:
 
 
 def digest_of(value: Any) -> str:
-    """A short name for anything that JSON can hold."""
+    """A short hash of anything that JSON can hold."""
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
 def visible_entries(folder: Path) -> list[str]:
+    """The names in `folder` that do not start with a dot."""
     return sorted(entry.name for entry in folder.glob("[!.]*"))
 
 

@@ -1,1 +1,1 @@
-"""Text to sentences, words, tags and ids. Imports neither torch nor the rest of the package."""
+"""From text to sentences, words, tags and ids. Exports carry these files, so they import nothing else of set-lm."""

@@ -1,46 +1,44 @@
-"""Sentences, words and tags for a batch of texts: the one implementation behind corpora and the tokenizer."""
+"""What an annotator is: anything that finds the sentences and words of a text, and gives each word a tag."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, pairwise
-from threading import Lock
+from itertools import pairwise
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
-from numba import njit
 
-from .chars import SPACE, char_class, join, straighten, to_codes
-from .parameters import parse_parameters
-from .quotes import with_nltk_quotes
-from .sentences import SentenceSplitter
-from .tagger import Tagger
-from .tags import NONE_TAG_ID
-from .words import QUOTE_WORDS, WordSplitter
+from .chars import SPACE, char_class
+from .numba_cache import njit
+from .tags import NONE_TAG_ID, TagSet
 
-_NO_TAG = np.array([NONE_TAG_ID], np.uint8)
+GRAMMAR_IDS, DEPENDENCY_IDS = TAG_INPUTS = ("grammar_ids", "dependency_ids")
+# For each of the model's tag inputs, one id for each word. A last entry, FENNONE, is what "word -1" looks up.
+WordTags = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """Offsets count characters of the joined text."""
+    """The sentences, words and tags of a batch of texts. Offsets count characters of the texts joined into one."""
 
-    codes: np.ndarray  # (characters,): the joined text
+    codes: np.ndarray  # (characters,): the joined text, as code points
     texts: np.ndarray  # (texts, 2): start and end
     sentences: np.ndarray  # (sentences, 2): start and end
-    sentence_texts: np.ndarray  # (sentences,): which text each came from
-    sentence_ends: np.ndarray  # (sentences,): the word that each ends before
+    sentence_texts: np.ndarray  # (sentences,): the number of each sentence's text
+    sentence_ends: np.ndarray  # (sentences,): the number of the first word after each sentence
     word_spans: np.ndarray  # (words, 2): start and end; the one source of word boundaries
-    word_tags: np.ndarray  # (words + 1,): ends with FENNONE, the tag of word -1
+    word_tags: np.ndarray  # (words + 1,): NLTK's tags, by which prediction finds verbs
+    tags: WordTags
 
     @property
     def word_starts(self) -> np.ndarray:
         return self.word_spans[:, 0]
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
-        """The word that holds each character, and -1 for offset -1. Fastest when the offsets mostly rise.
+        """The number of the word that holds each character, and -1 for offset -1. Fastest when offsets mostly rise.
 
-        A space counts towards the next word of its text, since many tokenizers begin a word's first piece with it.
+        A space belongs to the next word of its text, since many tokenizers begin a word's first piece with it.
         """
-        return _words_at(self.word_starts, offsets, self.codes, self.texts)
+        return _words_at(self.word_spans[:, 0], offsets, self.codes, self.texts)
 
     def sentence_words(self, text: str) -> list[list[str]]:
         """The words of each sentence as `text` spells them."""
@@ -48,34 +46,40 @@ class Annotation:
         return [words[start:end] for start, end in pairwise([0, *self.sentence_ends.tolist()])]
 
 
-class Annotator:
-    def __init__(self, parameters: bytes) -> None:
-        self._parameters = parse_parameters(parameters)
-        self._tagger = Tagger(self._parameters.pop("tagger"))
-        self._lock = Lock()  # the memos change as they are read
+@dataclass(frozen=True)
+class AnnotatorSettings:
+    """What a tokenizer builds its annotator from. `SetTokenizer` describes each setting."""
 
-    @cached_property
-    def _splitters(self) -> tuple[SentenceSplitter, WordSplitter]:
-        return SentenceSplitter(self._parameters["punkt"]), WordSplitter()
+    tagger: str
+    tag_set: TagSet
+    nltk_parameters: bytes
+    dependencies: bool = False
+    spacy_model: str | None = None
+    rewrites_quotes: bool = True
+
+
+class Annotator(Protocol):
+    """To add one, write a class with these members and name it in `annotators.ANNOTATORS`."""
+
+    cache_folder: Path | None = None  # where a slow annotator may keep its answers between jobs
+
+    def __init__(self, settings: AnnotatorSettings) -> None: ...
+
+    @staticmethod
+    def installed_model() -> str | None:
+        """The installed package that the tags come from, as `name==version`, for a saved tokenizer to record."""
+        return None
 
     def annotate(self, text: str, texts: np.ndarray) -> Annotation:
-        """Annotate each (start, end) span of `text` by itself, as `chars.join` gives them."""
-        codes = to_codes(straighten(text) + QUOTE_WORDS)
-        with self._lock:
-            sentence_splitter, word_splitter = self._splitters
-            sentences, owners = sentence_splitter.split(codes, texts)
-            words, spellings, sentence_ends = word_splitter.split(codes, sentences)
-            tags = self._tagger.tag(codes, spellings, sentence_ends)
-        return Annotation(codes, texts, sentences, owners, sentence_ends, words, np.concatenate((tags, _NO_TAG)))
+        """Annotate each (start, end) span of `text` by itself. `chars.join` makes both arguments from a list."""
 
-    def tag_words(self, sentences: list[list[str]], rewrites_quotes: bool = True) -> np.ndarray:
-        """The tag ids of sentences that are already split into words, end to end."""
-        if rewrites_quotes:
-            sentences = list(map(with_nltk_quotes, sentences))
-        text, words = join(list(chain.from_iterable(sentences)))
-        sentence_ends = np.cumsum(list(map(len, sentences)), dtype=np.int32)
-        with self._lock:
-            return self._tagger.tag(to_codes(straighten(text)), words, sentence_ends)
+    def tag_words(self, sentences: list[list[str]]) -> WordTags:
+        """Tag sentences that are already split into words. The result runs through all of them."""
+
+
+def ending_in_no_tag(tags: np.ndarray) -> np.ndarray:
+    """One id for each word, in the form that `WordTags` holds."""
+    return np.append(tags, np.uint8(NONE_TAG_ID))
 
 
 @njit(cache=True)

@@ -4,14 +4,15 @@ import re
 import string
 
 import numpy as np
-from numba import njit
+
+from .numba_cache import njit
 
 LETTER, DIGIT, SPACE, OTHER = range(4)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _classes() -> np.ndarray:
-    """The class of each code point. Past the first scripts only spaces are told apart, which is always safe."""
+    """The class of each code point. Those past the last Unicode space count as OTHER, which leaves them to NLTK."""
     classes = np.full(0x3002, OTHER, np.uint8)
     for code in range(len(classes) - 1):
         char = chr(code)
@@ -58,7 +59,7 @@ def straighten(text: str) -> str:
 
 
 def without_surrogates(text: str) -> str:
-    """`tokenizers` rejects a lone surrogate; it drops the replacement character."""
+    """Replace lone surrogates, which `tokenizers` rejects, with U+FFFD, which it drops."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
@@ -72,5 +73,5 @@ def _spans(lengths: np.ndarray) -> np.ndarray:
 
 
 def join(texts: list[str]) -> tuple[str, np.ndarray]:
-    """One string for a batch, and each text's (start, end) in it."""
+    """Join texts into one string, and return it with each text's (start, end) in it."""
     return "\n".join(texts), _spans(np.array(list(map(len, texts)), np.int64))

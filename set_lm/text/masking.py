@@ -1,13 +1,13 @@
 """Whole-word masks. What a model is given never depends on a hidden word's token or tag."""
 
 import numpy as np
-from numba import njit
 
+from .numba_cache import njit
 from .randomness import mix, uniform
 from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_BITS, WORD_START
 
 IGNORED = -100
-_MASKED, _REPLACED = 0.8, 0.9  # of the chosen words; the rest are kept as they are
+_MASKED, _REPLACED = 0.8, 0.9  # cumulative: 80% of the chosen words are masked, 10% replaced and 10% kept
 
 
 @njit(cache=True)
@@ -21,31 +21,31 @@ def mask_words(
     other_tokens: np.ndarray,
     other_tags: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ids, grammar ids and labels of sequences that lie end to end, each masked by its own random key.
+    """The ids, grammar ids and labels of packed sequences. Each sequence is masked by its own random key.
 
-    `tags` have `WORD_START` on each word's first piece. A replaced piece is drawn from the others, with its own tag.
+    `tags` have `WORD_START` on each word's first piece. A replacement is drawn from `other_tokens`, and brings its tag.
     """
     ids, grammar, labels = tokens.copy(), tags & np.uint8(TAG_BITS), np.full(len(tokens), IGNORED, np.int32)
     start = 0
     for sequence, key in enumerate(keys):
         end = start + lengths[sequence]
-        # Selection sampling: the expected number of words, rounded at random, and at least one.
+        # Choose `rate` of the words, rounded at random, and at least one (Knuth's selection sampling).
         words = 0
         for i in range(start, end):
             words += tags[i] >= WORD_START
-        wanted, fate = max(int(rate * words + uniform(key, 0)), 1), 1.0
+        wanted, outcome = max(int(rate * words + uniform(key, 0)), 1), 1.0
         for i in range(start, end):
             counter = 3 * (i - start) + 1
             if tags[i] >= WORD_START:
                 is_chosen = uniform(key, counter) * words < wanted
                 words, wanted = words - 1, wanted - is_chosen
-                # One fate for the whole word: a kept piece would show the tag of a masked one.
-                fate = uniform(key, counter + 1) if is_chosen else 1.0
-            if fate < 1 and tags[i] != NONE_TAG_ID:
+                # All pieces of a word share one outcome, since a kept piece would reveal the tag of a masked one.
+                outcome = uniform(key, counter + 1) if is_chosen else 1.0
+            if outcome < 1 and tags[i] != NONE_TAG_ID:
                 labels[i] = tokens[i]
-                if fate < _MASKED:
+                if outcome < _MASKED:
                     ids[i], grammar[i] = mask_id, MASK_TAG_ID
-                elif fate < _REPLACED:
+                elif outcome < _REPLACED:
                     other = mix(key, counter + 2) % len(other_tokens)
                     ids[i], grammar[i] = other_tokens[other], other_tags[other] & TAG_BITS
         start = end

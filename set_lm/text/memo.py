@@ -1,26 +1,27 @@
 """Remember a slow function's answer for each distinct string.
 
-Text is Zipfian, so NLTK and `tokenizers` are asked about few strings, and compiled loops replay their answers.
+A few words make up most of any text. So NLTK and `tokenizers` are asked about each distinct string only once, and
+compiled loops reuse the answers.
 """
 
 from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
 from .chars import from_codes
+from .numba_cache import njit
 
-# Past either limit a memo starts again empty, which changes speed and never results.
+# Past either limit a memo is emptied. That costs time, and never changes a result.
 MAX_KEYS = 700_000
 MAX_KEY_CHARS = 8_000_000
 
-# Answers for a list of keys: all their rows in order, and how many rows belong to each key.
+# The slow function. For a list of keys, it returns all their rows in order, and how many rows belong to each key.
 Answer = Callable[[list[str]], tuple[np.ndarray, np.ndarray]]
 
 
 class Memo:
-    """Maps spans of text to key numbers. Key `k`'s answer is `rows[row_bounds[k] : row_bounds[k + 1]]`."""
+    """Maps spans of text to key numbers. Key `k`'s answer is `rows[row_offsets[k] : row_offsets[k + 1]]`."""
 
     def __init__(self, answer: Answer, row_width: int) -> None:
         self._answer = answer
@@ -31,18 +32,18 @@ class Memo:
         self._count = 0
         self._slots = np.zeros(1024, np.int64)
         self._key_chars = np.zeros(1024, np.int32)
-        self._key_bounds = np.zeros(1024, np.int32)
+        self._key_offsets = np.zeros(1024, np.int32)
         self.rows = np.zeros((1024, self._row_width), np.int32)
-        self.row_bounds = np.zeros(1024, np.int32)
+        self.row_offsets = np.zeros(1024, np.int32)
 
     def keys(self, codes: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """The key number of each (start, end) span of `codes`, valid until the next call."""
-        if self._count > MAX_KEYS or self._key_bounds[self._count] > MAX_KEY_CHARS:
+        if self._count > MAX_KEYS or self._key_offsets[self._count] > MAX_KEY_CHARS:
             self._clear()
         known = self._count
         try:
-            keys, self._count, self._slots, self._key_chars, self._key_bounds = _intern(
-                codes, spans, known, self._slots, self._key_chars, self._key_bounds
+            keys, self._count, self._slots, self._key_chars, self._key_offsets = _intern(
+                codes, spans, known, self._slots, self._key_chars, self._key_offsets
             )
             if self._count > known:
                 self._learn(known)
@@ -52,12 +53,12 @@ class Memo:
         return keys
 
     def _learn(self, first: int) -> None:
-        bounds = self._key_bounds[first : self._count + 1]
-        chars = from_codes(self._key_chars[bounds[0] : bounds[-1]])
-        rows, counts = self._answer([chars[start:end] for start, end in pairwise((bounds - bounds[0]).tolist())])
-        used = self.row_bounds[first]
-        self.row_bounds = _with_room(self.row_bounds, self._count + 1)
-        self.row_bounds[first + 1 : self._count + 1] = used + np.cumsum(counts)
+        offsets = self._key_offsets[first : self._count + 1]
+        chars = from_codes(self._key_chars[offsets[0] : offsets[-1]])
+        rows, counts = self._answer([chars[start:end] for start, end in pairwise((offsets - offsets[0]).tolist())])
+        used = self.row_offsets[first]
+        self.row_offsets = _with_room(self.row_offsets, self._count + 1)
+        self.row_offsets[first + 1 : self._count + 1] = used + np.cumsum(counts)
         self.rows = _with_room(self.rows, used + len(rows))
         self.rows[used : used + len(rows)] = rows.reshape(-1, self._row_width)
 
@@ -89,18 +90,18 @@ def _rehashed(slots: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _intern(
-    codes: np.ndarray, spans: np.ndarray, count: int, slots: np.ndarray, chars: np.ndarray, bounds: np.ndarray
+    codes: np.ndarray, spans: np.ndarray, count: int, slots: np.ndarray, chars: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, int, np.ndarray, np.ndarray, np.ndarray]:
     keys = np.empty(len(spans), np.int32)
     done = 0
     while True:
-        done, count = _intern_until_full(codes, spans, keys, done, count, slots, chars, bounds)
+        done, count = _intern_until_full(codes, spans, keys, done, count, slots, chars, offsets)
         if done == len(spans):
-            return keys, count, slots, chars, bounds
+            return keys, count, slots, chars, offsets
         if 2 * count >= len(slots):
             slots = _rehashed(slots)
-        chars = _with_room(chars, np.int64(bounds[count] + spans[done, 1] - spans[done, 0]))
-        bounds = _with_room(bounds, count + 2)
+        chars = _with_room(chars, np.int64(offsets[count] + spans[done, 1] - spans[done, 0]))
+        offsets = _with_room(offsets, count + 2)
 
 
 @njit(cache=True)
@@ -112,9 +113,13 @@ def _intern_until_full(
     count: int,
     slots: np.ndarray,
     chars: np.ndarray,
-    bounds: np.ndarray,
+    offsets: np.ndarray,
 ) -> tuple[int, int]:
-    """Open addressing. A slot holds a 31-bit hash above the key's number plus one; matches are compared in full."""
+    """Number each span, adding new keys until an array is full. Returns how many spans are done, and the key count.
+
+    The hash table uses open addressing. A slot holds a 31-bit hash in its high half, and the key's number plus one in
+    its low half. Keys with equal hashes are compared in full.
+    """
     mask = len(slots) - 1
     for i in range(first, len(spans)):
         start, length = spans[i, 0], spans[i, 1] - spans[i, 0]
@@ -126,8 +131,8 @@ def _intern_until_full(
         while slots[slot]:
             if slots[slot] >> 32 == digest:
                 key = (slots[slot] & 0xFFFFFFFF) - 1
-                stored = bounds[key]
-                if bounds[key + 1] - stored == length:
+                stored = offsets[key]
+                if offsets[key + 1] - stored == length:
                     same = 0
                     while same < length and chars[stored + same] == codes[start + same]:
                         same += 1
@@ -135,11 +140,11 @@ def _intern_until_full(
                         break
             slot = (slot + 1) & mask
         if not slots[slot]:
-            if 2 * count >= len(slots) or bounds[count] + length > len(chars) or count + 2 > len(bounds):
+            if 2 * count >= len(slots) or offsets[count] + length > len(chars) or count + 2 > len(offsets):
                 return i, count
             for k in range(length):
-                chars[bounds[count] + k] = codes[start + k]
-            bounds[count + 1] = bounds[count] + length
+                chars[offsets[count] + k] = codes[start + k]
+            offsets[count + 1] = offsets[count] + length
             count += 1
             slots[slot] = digest << 32 | count
         keys[i] = (slots[slot] & 0xFFFFFFFF) - 1

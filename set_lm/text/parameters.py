@@ -1,4 +1,4 @@
-"""The tagger's and Punkt's parameters, as the one JSON file that travels with a tokenizer."""
+"""`tagger.json`: the parameters of NLTK's tagger and of Punkt, its sentence splitter. It is saved with a tokenizer."""
 
 import json
 
@@ -29,12 +29,13 @@ def _require_nltk_data() -> None:
 
 
 def parameters_from_nltk() -> bytes:
-    """The same bytes wherever NLTK's data came from, so that they can be fingerprinted."""
+    """The contents of `tagger.json`. They are the same wherever NLTK's data came from, so they can be fingerprinted."""
+    from nltk.data import find
     from nltk.tag import PerceptronTagger
-    from nltk.tokenize.punkt import PunktTokenizer
+    from nltk.tokenize.punkt import load_punkt_params
 
     _require_nltk_data()
-    tagger, punkt = PerceptronTagger(), PunktTokenizer()._params
+    tagger, punkt = PerceptronTagger(), load_punkt_params(find(RESOURCES["punkt_tab"]))
     parameters = {
         "format_version": FORMAT_VERSION,
         "tagger": {"weights": tagger.model.weights, "tagdict": tagger.tagdict, "classes": sorted(tagger.classes)},
@@ -50,6 +51,7 @@ def parameters_from_nltk() -> bytes:
 
 def parse_parameters(data: bytes) -> dict:
     parameters = json.loads(data)
+    # An export runs this file without the rest of set-lm, so it cannot share the check in storage/records.py.
     if parameters["format_version"] > FORMAT_VERSION:
         raise ValueError(f"The tagger file has format {parameters['format_version']}; upgrade set-lm to read it.")
     return parameters

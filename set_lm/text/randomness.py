@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from .numba_cache import njit
 
 
 @njit(cache=True, inline="always")
@@ -22,7 +23,10 @@ def uniform(key: int, counter: int) -> float:
 
 @njit(cache=True)
 def shuffled(place: int, size: int, key: int) -> int:
-    """The member at `place` in a shuffle of `range(size)`: a Feistel network, applied until it lands in range."""
+    """The number at `place` in a shuffle of `range(size)`, without building the shuffle.
+
+    A Feistel network permutes a larger range, and is applied again until its result is below `size`.
+    """
     half = 1
     while 1 << 2 * half < size:
         half += 1

@@ -4,14 +4,13 @@
 for a BERT checkpoint with another kind of tokenizer, whose `tokenizer.json` must therefore be loaded as it is.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
 import transformers
 
-# Marks a saved SetTokenizer that was made from a tokenizer with rules of its own.
-OWN_RULES = "own_rules"
+from .saved_files import OWN_RULES, read_settings
+
 _BERT_SPECIAL_TOKENS = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
 # Each option of BERT's normalizer, with the setting that BertTokenizer takes it from and that setting's default.
 _NORMALIZER_SETTINGS = {
@@ -20,10 +19,6 @@ _NORMALIZER_SETTINGS = {
     "handle_chinese_chars": ("tokenize_chinese_chars", True),
 }
 _BERT_PAIR = [("SpecialToken", 0), ("Sequence", 0), ("SpecialToken", 0), ("Sequence", 1), ("SpecialToken", 1)]
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def splits_like_bert(rules: dict[str, Any]) -> bool:
@@ -65,12 +60,12 @@ def settings_for_own_rules(folder: Path) -> dict[str, Any] | None:
         )
 
     if is_bert_class and splits_like_bert(rules) and (joins_like_bert(rules) or not rules["post_processor"]):
-        # A stated setting overrides the file, as in transformers. A mere default must not.
+        # As in transformers, a setting in tokenizer_config.json overrides tokenizer.json. A default must not.
         options = _NORMALIZER_SETTINGS.items()
         if all(key in settings or rules["normalizer"][option] == default for option, (key, default) in options):
             return None
 
-    # What the checkpoint's tokenizer class would have supplied by default.
+    # Loading tokenizer.json as it is skips the tokenizer's class, so supply the defaults that the class would.
     stated = settings | read_settings(folder / "special_tokens_map.json")
     special = {token["content"] for token in rules["added_tokens"] if token["special"]}
     defaults: dict[str, Any] = {role: token for role, token in _BERT_SPECIAL_TOKENS.items() if token in special}

@@ -6,15 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from .chars import SPACE, char_class, char_table, from_codes, is_in
 from .memo import Memo, one_row_each
+from .numba_cache import njit
 
-# NLTK sees this much on either side of a full stop: its patterns give up after five seconds.
+# NLTK is shown at most this many characters on each side of a full stop, as its patterns time out after five seconds.
 MAX_CONTEXT = 4096
 
-# A candidate's columns: the word before the mark, the mark's end, the next token, and the paragraph's number.
+# A candidate is a mark that may end a sentence. Its columns are the start of the word before the mark, the mark's end,
+# the start and end of the next token, and the number of its paragraph.
 WORD_START, MARK_END, NEXT_START, NEXT_END, PARAGRAPH = range(5)
 _MARKS = char_table(".?!")
 _ENDS_WORD = char_table(")\";}]*:@'({[«»?!")
@@ -77,7 +78,7 @@ class _ZeroIfAbsent(defaultdict[str, int]):
 
 @njit(cache=True)
 def _candidates(codes: np.ndarray, paragraphs: np.ndarray) -> np.ndarray:
-    """Each mark that punctuation or another token follows. Of several marks in one word, Punkt keeps the last."""
+    """Find each mark that punctuation or another token follows. Of several marks in one word, Punkt keeps the last."""
     marks = 0
     for code in codes:
         marks += is_in(code, _MARKS)
@@ -114,7 +115,7 @@ def _candidates(codes: np.ndarray, paragraphs: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, inline="always")
 def _closers_end(codes: np.ndarray, start: int, end: int) -> int:
-    """Where the quotes and brackets end that open `codes[start:end]` but close the sentence before it."""
+    """Skip the closing quotes and brackets at `start`, if they belong to the sentence that ends there."""
     i = start
     while i < end and is_in(codes[i], _CLOSERS):
         i += 1
@@ -126,7 +127,7 @@ def _closers_end(codes: np.ndarray, start: int, end: int) -> int:
 @njit(cache=True)
 def _sentences(codes: np.ndarray, paragraphs: np.ndarray, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spans = np.empty((len(paragraphs) + len(breaks), 2), np.int32)
-    owners = np.empty(len(spans), np.int32)
+    span_paragraphs = np.empty(len(spans), np.int32)
     count = b = 0
     for p in range(len(paragraphs)):
         start, last = paragraphs[p, 0], paragraphs[p, 1]
@@ -146,7 +147,7 @@ def _sentences(codes: np.ndarray, paragraphs: np.ndarray, breaks: np.ndarray) ->
                     while following < limit and char_class(codes[following]) == SPACE:
                         following += 1
             if end > start:
-                spans[count, 0], spans[count, 1], owners[count] = start, end, p
+                spans[count, 0], spans[count, 1], span_paragraphs[count] = start, end, p
                 count += 1
             start = following
-    return spans[:count], owners[:count]
+    return spans[:count], span_paragraphs[:count]

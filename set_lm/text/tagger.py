@@ -1,16 +1,16 @@
-"""NLTK's averaged perceptron in a compiled loop, with exactly its tags."""
+"""NLTK's averaged perceptron tagger as a compiled loop, which gives exactly NLTK's tags."""
 
 from collections import defaultdict
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from .memo import Memo, one_row_each
-from .tags import TAG_IDS
+from .numba_cache import njit
+from .tags import TagSet
 
-# A word type's columns: its fixed tag (or -1), then its number in each feature family's table.
+# What is stored for each distinct word: the tag that it always has (or -1), and the numbers of its features.
 FIXED_TAG, SUFFIX, PREFIX, WORD, WORD_SUFFIX = range(5)
 _WORD_FEATURES = ("i word", "i-1 word", "i-2 word", "i+1 word", "i+2 word")
 _SUFFIX_FEATURES = ("i-1 suffix", "i+1 suffix")
@@ -19,14 +19,14 @@ _END = ("-END-", "-END2-")
 
 
 class Tagger:
-    """Looks features up once per word type; row 0 of `weights` is zero and stands for every unknown feature."""
+    """Looks up the features of each distinct word only once. Row 0 of the weights is zero, for unknown features."""
 
-    def __init__(self, parameters: dict[str, Any]) -> None:
+    def __init__(self, parameters: dict[str, Any], tag_set: TagSet) -> None:
         classes = sorted(parameters["classes"])
         features = parameters["weights"]
         history = (*classes, *_START)
         self._weights = _dense_weights(features, classes)
-        self._tag_ids = np.array([TAG_IDS[tag] for tag in classes], np.uint8)
+        self._tag_ids = np.array(list(map(tag_set.id_of, classes)), np.uint8)
         self._fixed_tags = {word: classes.index(tag) for word, tag in parameters["tagdict"].items()}
 
         rows = defaultdict(int, zip(features, range(1, len(features) + 1), strict=True))
@@ -120,7 +120,7 @@ def _tag(
     classes = weights.shape[1]
     tags = np.empty(len(keys), np.uint8)
     scores = np.empty(classes)
-    # Each sentence between two edge markers a side, gathered first so that the cache misses overlap.
+    # A sentence's words, with two markers before and two after. Gathering them first lets the cache misses overlap.
     context = np.empty((len(keys) + 4, 5), np.int32)
     start = 0
     for end in sentence_ends:
@@ -143,7 +143,7 @@ def _tag(
                 r8, r9 = word_rows[context[i - 1, WORD], 1], suffix_rows[context[i - 1, WORD_SUFFIX], 0]
                 r10, r11 = word_rows[context[i - 2, WORD], 2], word_rows[context[i + 1, WORD], 3]
                 r12, r13 = suffix_rows[context[i + 1, WORD_SUFFIX], 1], word_rows[context[i + 2, WORD], 4]
-                # float64, left to right in NLTK's feature order: another rounding would break ties another way.
+                # Add in float64 and in NLTK's order of features, since other rounding would break ties differently.
                 for c in range(classes):
                     score = weights[bias, c] + weights[r1, c] + weights[r2, c] + weights[r3, c] + weights[r4, c]
                     score = score + weights[r5, c] + weights[r6, c] + weights[r7, c] + weights[r8, c] + weights[r9, c]

@@ -2,33 +2,31 @@
 
 import hashlib
 import json
-import re
 from functools import cached_property
-from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from transformers import BatchEncoding, BertTokenizer, TokenizersBackend
 
-from .annotator import Annotation, Annotator
-from .chars import join, straighten, without_surrogates
+from .alignment import TagAligner
+from .annotator import TAG_INPUTS, Annotation, Annotator, AnnotatorSettings, WordTags
+from .annotators import annotator_class
+from .chars import without_surrogates
 from .collator import MaskingCollator
 from .parameters import parameters_from_nltk
-from .rules import OWN_RULES, joins_like_bert, read_settings, settings_for_own_rules, splits_like_bert
-from .spacy_labels import SpacyLabeller, installed_spacy_model
-from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_TOKENS
+from .rules import joins_like_bert, settings_for_own_rules, splits_like_bert
+from .saved_files import (
+    NOT_FOR_STOCK_TOKENIZERS,
+    OWN_RULES,
+    SET_SETTINGS,
+    TAGGER_FILE,
+    belongs_to_span_labeller,
+    make_bare_token_types_fail,
+    make_stock_tokenizers_fail,
+)
+from .tags import NONE_TAG_ID, PENN_TAGS, TagSet
 from .truncation import with_linear_truncation
-
-TAGGER_FILE = "tagger.json"
-_TAG_OUTPUTS = ("grammar_ids", "dependency_ids")
-# A stock tokenizer would load our files and give no tags. This suffix on a saved setting stops it.
-NOT_FOR_STOCK_TOKENIZERS = " (this tokenizer needs set-lm, or AutoTokenizer with trust_remote_code=True)"
-_TAG_TOKEN_IDS = {token: row for row, token in TAG_TOKENS.items()}
-# What a SetTokenizer saves beside the settings of the tokenizer that it was made from.
-SET_SETTINGS = ("tagger", "dependencies", "spacy_model", "folds", "rewrites_quotes", "marks_segments", OWN_RULES)
-
-WordTags = dict[str, np.ndarray]  # for each tag output, one id for each word and then FENNONE, for word -1
 
 
 class SetTokenizer(BertTokenizer):
@@ -50,25 +48,30 @@ class SetTokenizer(BertTokenizer):
         rewrites_quotes: bool | None = None,
         own_rules: bool = False,
         marks_segments: bool | None = None,
+        tag_ids: dict[str, int] | None = None,
         **kwargs: Any,
     ) -> None:
-        """`tagger_file` is the path of a saved `tagger.json`, or its contents.
+        """The other arguments are those of `BertTokenizer`.
 
-        With `tagger="spacy"` the tags come from spaCy, and `dependencies` adds spaCy's labels as `dependency_ids`.
-        For a stock BERT, `folds` names the one of those outputs that goes into `token_type_ids` instead.
-        `rewrites_quotes` shows the tagger a double quote among given words as it would see it in a text.
-        With `own_rules`, `tokenizer.json` is used as it is. Such a tokenizer may give no token types, and unless it
-        `marks_segments` they are all 0.
+        Args:
+            tagger_file: The path of a saved `tagger.json`, or its contents.
+            tagger: The annotator that the tags come from, `nltk` or `spacy`.
+            dependencies: Also give spaCy's dependency labels, as `dependency_ids`.
+            spacy_model: The spaCy model that must be installed, as `name==version`. The installed one if unset.
+            folds: For a stock BERT: the output, such as `grammar_ids`, that goes into `token_type_ids` instead.
+            rewrites_quotes: Tag a double quote among given words as it would be tagged in running text.
+            own_rules: Use `tokenizer.json` as it is, because it does not follow BERT's rules.
+            marks_segments: Give the second text of a pair token type 1. Otherwise all token types are 0.
+            tag_ids: The tag set, as the id of each tag. The Penn Treebank's tags if unset.
         """
         if tagger_file is None:
             name = kwargs.get("name_or_path", "This tokenizer")
             raise ValueError(f"{name} has no {TAGGER_FILE}. For a BERT checkpoint, use SetTokenizer.from_bert(name).")
-        if tagger not in ("nltk", "spacy"):
-            raise ValueError(f"tagger is {tagger!r}; it must be nltk or spacy.")
-        uses_spacy = tagger == "spacy" or dependencies
-        self.spacy_model = (spacy_model or installed_spacy_model()) if uses_spacy else None
-        if rewrites_quotes is None:
-            rewrites_quotes = not _belongs_to_span_labeller(tagger_file)
+        installed_model = annotator_class(tagger, dependencies).installed_model()
+        self.spacy_model = installed_model and (spacy_model or installed_model)
+        self.tag_set = PENN_TAGS if tag_ids is None else TagSet(tag_ids)
+        if rewrites_quotes is None:  # the first release saved no such setting, and its span labellers did not rewrite
+            rewrites_quotes = not belongs_to_span_labeller(tagger_file)
         if marks_segments is None:
             marks_segments = not own_rules or "token_type_ids" in kwargs.get("model_input_names", ())
         self.tagger, self.dependencies, self.folds = tagger, dependencies, folds
@@ -76,17 +79,22 @@ class SetTokenizer(BertTokenizer):
         kwargs |= {name: getattr(self, name) for name in SET_SETTINGS}
         kwargs["truncation_side"] = kwargs.get("truncation_side", "right").removesuffix(NOT_FOR_STOCK_TOKENIZERS)
         kwargs.pop("model_input_names", None)
+        self._tag_tokens: dict[int, str] = {}
+        self._tag_token_ids: dict[str, int] = {}
         (TokenizersBackend if own_rules else BertTokenizer).__init__(self, **kwargs)
         if folds and "pair" not in self._rules["post_processor"]:
             raise ValueError("its tokenizer.json has no template for token types, so tags cannot be folded into them.")
-        self._pad_token_type_id = 2 * NONE_TAG_ID * bool(folds)
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
-        self.model_input_names = [*BertTokenizer.model_input_names, *_TAG_OUTPUTS[: 0 if folds else 1 + dependencies]]
-        self.has_tag_rows = all((self._tokenizer.id_to_token(row) or "").startswith("[unused") for row in TAG_TOKENS)
+        self.model_input_names = [*BertTokenizer.model_input_names, *TAG_INPUTS[: 0 if folds else 1 + dependencies]]
+        rows = map(self.backend_tokenizer.id_to_token, self.tag_set.tokens)
+        self.has_tag_rows = all((token or "").startswith("[unused") for token in rows)
+        if self.has_tag_rows:
+            self._tag_tokens = self.tag_set.tokens
+            self._tag_token_ids = {token: row for row, token in self._tag_tokens.items()}
 
     @classmethod
     def convert_to_native_format(cls, **kwargs: Any) -> dict[str, Any]:
-        """transformers calls this with the paths of the files that it has found."""
+        """transformers calls this with the files that it has found, and passes the result to `__init__`."""
         found = kwargs.get("tokenizer_file") or kwargs.get("vocab_file")
         if found and (settings := settings_for_own_rules(Path(found).parent)) is not None:
             kwargs.pop("trust_remote_code", None)
@@ -97,7 +105,7 @@ class SetTokenizer(BertTokenizer):
     def from_bert(cls, name: str | Path, need_tag_rows: bool = True, **kwargs: Any) -> Self:
         """Pair a BERT checkpoint's tokenizer with the tagger from NLTK's data.
 
-        A model whose tags have a table of their own does not `need_tag_rows` in the vocabulary.
+        Pass `need_tag_rows=False` for a model that keeps its tags in a table of their own, not in unused rows.
         """
         tokenizer = cls.from_pretrained(name, tagger_file=parameters_from_nltk(), **kwargs)
         if need_tag_rows:
@@ -106,17 +114,34 @@ class SetTokenizer(BertTokenizer):
 
     def require_tag_rows(self) -> None:
         if not self.has_tag_rows:
-            rows = f"{min(TAG_TOKENS)} to {max(TAG_TOKENS)}"
+            rows = f"{min(self.tag_set.tokens)} to {max(self.tag_set.tokens)}"
             raise ValueError(f"SET's tags need rows {rows} of the vocabulary, and here they are not [unused] tokens.")
 
-    @cached_property
-    def spacy(self) -> SpacyLabeller:
-        assert self.spacy_model is not None
-        return SpacyLabeller(self.spacy_model)
+    @property
+    def tag_ids(self) -> dict[str, int]:
+        return dict(self.tag_set.ids)
+
+    @property
+    def pad_token_type_id(self) -> int:
+        return 2 * NONE_TAG_ID if self.folds else 0
+
+    def make_annotator(self, dependencies: bool) -> Annotator:
+        settings = AnnotatorSettings(
+            self.tagger, self.tag_set, self.tagger_parameters, dependencies, self.spacy_model, self.rewrites_quotes
+        )
+        return annotator_class(self.tagger, dependencies)(settings)
 
     @cached_property
     def annotator(self) -> Annotator:
-        return Annotator(self.tagger_parameters)
+        return self.make_annotator(self.dependencies)
+
+    @property
+    def spacy(self) -> Annotator:
+        return self.annotator
+
+    @cached_property
+    def _aligner(self) -> TagAligner:
+        return TagAligner(self)
 
     @cached_property
     def ids_around_text(self) -> tuple[list[int], list[int]]:
@@ -127,11 +152,11 @@ class SetTokenizer(BertTokenizer):
 
     @property
     def _rules(self) -> dict[str, Any]:
-        return json.loads(self._tokenizer.to_str())
+        return json.loads(self.backend_tokenizer.to_str())
 
     @property
     def has_berts_rules(self) -> bool:
-        """Corpora and whole-word masking rely on them."""
+        """Whether texts are split and joined as BERT does it, which corpora and whole-word masking rely on."""
         return not self.own_rules or (splits_like_bert(rules := self._rules) and joins_like_bert(rules))
 
     @property
@@ -139,27 +164,30 @@ class SetTokenizer(BertTokenizer):
         """Equal for two tokenizers when they give a corpus the same ids and tags."""
         backend = self._rules
         rules = json.dumps([backend[part] for part in ("normalizer", "pre_tokenizer", "model")], sort_keys=True)
+        # The default tagger and tag set add nothing, so that the fingerprints in existing corpora stay valid.
+        if (self.tagger, self.tag_set) != ("nltk", PENN_TAGS):
+            rules += json.dumps([self.tagger, self.spacy_model, self.tag_ids], sort_keys=True)
         return hashlib.sha256(rules.encode() + self.tagger_parameters).hexdigest()[:16]
 
     def masking_collator(self, mask_rate: float = 0.15) -> MaskingCollator:
-        """For going on with MLM under `Trainer`. The stock collator leaves a replaced word's tag in sight."""
+        """A collator for masked-word training under `Trainer`. The stock one would reveal a replaced word's tag."""
         if not self.has_berts_rules:
             raise ValueError("Whole-word masking needs BERT's WordPiece rules, and this tokenizer has others.")
         return MaskingCollator(self, mask_rate)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("annotator", "spacy")}
+        return {name: value for name, value in self.__dict__.items() if name != "annotator"}
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         if isinstance(ids, int):
-            return TAG_TOKENS[ids] if ids in TAG_TOKENS and self.has_tag_rows else self._tokenizer.id_to_token(ids)
+            return self._tag_tokens.get(ids) or self.backend_tokenizer.id_to_token(ids)
         skipped = set(self.all_special_ids) if skip_special_tokens else ()
         return [self.convert_ids_to_tokens(row) for row in map(int, ids) if row not in skipped]
 
-    def _convert_token_to_id_with_added_voc(self, token: str) -> int:
-        if token in _TAG_TOKEN_IDS and self.has_tag_rows:
-            return _TAG_TOKEN_IDS[token]
-        return super()._convert_token_to_id_with_added_voc(token)
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        if not isinstance(tokens, str):
+            return list(map(self.convert_tokens_to_ids, tokens))
+        return self._tag_token_ids[tokens] if tokens in self._tag_token_ids else super().convert_tokens_to_ids(tokens)
 
     def _encode_plus(
         self, text: Any, text_pair: Any = None, is_split_into_words: bool = False, with_tags: bool = True, **kwargs: Any
@@ -179,9 +207,9 @@ class SetTokenizer(BertTokenizer):
         if with_tags:
             examples = zip(text, text_pair, strict=True) if text_pair is not None else text
             segments = [example if _depth(example) >= depth else (example,) for example in examples]
-            owners = output.get("overflow_to_sample_mapping", range(len(segments)))
-            tags = self._tag_ids(output, segments, owners, is_split_into_words)
-            if self.folds:
+            has_special_tokens = not self.backend_tokenizer.encode_special_tokens
+            tags = self._aligner.piece_tags(self.annotator, output, segments, is_split_into_words, has_special_tokens)
+            if self.folds:  # the token type becomes 2 * tag + segment
                 sides = (np.array(one.type_ids) % 2 * self.marks_segments for one in output.encodings)
                 rows = zip(tags[self.folds], sides, strict=True)
                 tags = {"token_type_ids": [(2 * np.array(row) + side).tolist() for row, side in rows]}
@@ -191,67 +219,16 @@ class SetTokenizer(BertTokenizer):
             output.data = {name: rows[0] if isinstance(rows[0], list) else rows for name, rows in output.items()}
         return output.convert_to_tensors(return_tensors)
 
-    def _tag_ids(self, output: BatchEncoding, examples: list, owners: Any, is_split: bool) -> dict[str, list]:
-        """Tag whole texts, before truncation, and look each piece's tag up by its offset or its word's number."""
-        segments, first_segments = list(chain.from_iterable(examples)), list(accumulate(map(len, examples), initial=0))
-        # Where each segment starts among all words, or in the joined text; then each piece, with -1 for none.
-        starts = list(accumulate((len(segment) + (not is_split) for segment in segments), initial=0))
-        places = [
-            -1 if side is None else starts[first_segments[owner] + side] + (place if is_split else place[0])
-            for one, owner in zip(output.encodings, owners, strict=True)
-            for side, place in zip(one.sequence_ids, one.word_ids if is_split else one.offsets, strict=True)
-        ]
-        words = np.array(places, np.int32)
-        if is_split:
-            word_tags = self.tag_words([list(map(self._hide_special_tokens, segment)) for segment in segments])
-        else:
-            text, spans = join(segments)
-            annotation, word_tags = self.tag_texts(self._hide_special_tokens(text), spans)
-            words = annotation.words_at(words)
-
-        special, rows = self._special_tags.get, {}
-        for name, tags in word_tags.items():
-            piece_tags = iter(tags[words].tolist())  # map stops at the end of each row's ids
-            rows[name] = [list(map(special, ids, piece_tags)) for ids in output["input_ids"]]
-        return rows
-
     def tag_texts(self, text: str, spans: np.ndarray) -> tuple[Annotation, WordTags]:
-        """The words and tags of each (start, end) span of `text`, as `chars.join` gives them."""
         annotation = self.annotator.annotate(text, spans)
-        sentences = annotation.sentence_words(text) if self.spacy_model else []
-        return annotation, self._with_spacys_labels(annotation.word_tags, sentences)
+        return annotation, annotation.tags
 
     def tag_words(self, sentences: list[list[str]]) -> WordTags:
-        """The tags of sentences that are already split into words, end to end."""
-        tags = self.annotator.tag_words(sentences, self.rewrites_quotes)
-        return self._with_spacys_labels(np.append(tags, NONE_TAG_ID), sentences)
-
-    def _with_spacys_labels(self, nltk_tags: np.ndarray, sentences: list[list[str]]) -> WordTags:
-        outputs = [nltk_tags]
-        if self.spacy_model:
-            labelled = self.spacy.label([list(map(straighten, sentence)) for sentence in sentences])
-            tags, labels = (np.append(column, NONE_TAG_ID) for column in labelled.T)
-            outputs = [tags if self.tagger == "spacy" else nltk_tags, labels][: 1 + self.dependencies]
-        return dict(zip(_TAG_OUTPUTS, outputs, strict=False))
-
-    @cached_property
-    def _special_tags(self) -> dict[int, int]:
-        untagged = dict.fromkeys((self.cls_token_id, self.sep_token_id, self.pad_token_id), NONE_TAG_ID)
-        return {**untagged, self.mask_token_id: MASK_TAG_ID}
-
-    @cached_property
-    def _special_token_pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self.all_special_tokens)))
-
-    def _hide_special_tokens(self, text: str) -> str:
-        """Show the tagger a special token as one unknown word of the same length, not as brackets around a name."""
-        if self._tokenizer.encode_special_tokens:
-            return text
-        return self._special_token_pattern.sub(lambda token: "x" * len(token[0]), text)
+        return self.annotator.tag_words(sentences)
 
     def _pad(self, encoded_inputs: Any, **kwargs: Any) -> dict[str, Any]:
         padded = super()._pad(encoded_inputs, **kwargs)
-        for name in padded.keys() & _TAG_OUTPUTS:
+        for name in padded.keys() & TAG_INPUTS:
             tags = padded[name]
             padding = [NONE_TAG_ID] * (len(padded["input_ids"]) - len(tags))
             on_left = (kwargs.get("padding_side") or self.padding_side) == "left"
@@ -264,26 +241,14 @@ class SetTokenizer(BertTokenizer):
         path = Path(save_directory, f"{filename_prefix}-{TAGGER_FILE}" if filename_prefix else TAGGER_FILE)
         path.write_bytes(self.tagger_parameters)
         saved = super()._save_pretrained(save_directory, file_names, filename_prefix=filename_prefix, **kwargs)
-        settings = json.loads(Path(file_names[0]).read_bytes())
-        settings["truncation_side"] = self.truncation_side + NOT_FOR_STOCK_TOKENIZERS
-        Path(file_names[0]).write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
-        if self.folds:  # a runtime that reads tokenizer.json by itself then sends types that the model lacks, and fails
-            backend = Path(saved[-1])
-            # 0 becomes 9990 and 1 becomes 9991, so our own class can still tell the two texts of a pair apart.
-            backend.write_bytes(re.sub(rb'"type_id": ([01])\b', rb'"type_id": 999\1', backend.read_bytes()))
+        make_stock_tokenizers_fail(Path(file_names[0]), self.truncation_side)
+        if self.folds:
+            make_bare_token_types_fail(Path(saved[-1]))
         return (*saved, str(path))
 
 
-def _belongs_to_span_labeller(tagger_file: str | bytes) -> bool:
-    """A labeller whose tokenizer does not state `rewrites_quotes` was trained on the tags of quotes as written."""
-    if isinstance(tagger_file, bytes):
-        return False
-    architectures = read_settings(Path(tagger_file).with_name("config.json")).get("architectures") or ()
-    return any(name.endswith("ForTokenClassification") for name in architectures)
-
-
 def _depth(value: Any) -> int:
-    """How many lists or tuples lie around the first string."""
+    """How deeply the first string is nested in lists or tuples."""
     if not isinstance(value, list | tuple):
         return 0
     return 1 + (_depth(value[0]) if value else 0)

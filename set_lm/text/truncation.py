@@ -11,7 +11,7 @@ from tokenizers import Encoding, Tokenizer
 
 
 def with_linear_truncation(tokenizer: Any) -> Any:
-    """A stand-in for a transformers tokenizer, for a call that does not ask for overflowing tokens."""
+    """A shallow copy of a transformers tokenizer that truncates this way. It cannot give overflowing tokens."""
     stand_in = object.__new__(type(tokenizer))
     vars(stand_in).update(vars(tokenizer), _tokenizer=_Backend(tokenizer.backend_tokenizer))
     return stand_in
@@ -67,7 +67,7 @@ def _is_long_pair(example: Any, limit: int, is_pretokenized: bool) -> bool:
 
 
 def _without_post_processing(backend: Tokenizer) -> Tokenizer:
-    """Shares the vocabulary. Turning truncation off in `backend` itself would disturb other threads that use it."""
+    """A copy that neither truncates nor pads. Turning those off in `backend` would disturb other threads."""
     plain = Tokenizer(backend.model)
     plain.normalizer, plain.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
     plain.add_tokens([token for _, token in sorted(backend.get_added_tokens_decoder().items())])
@@ -78,7 +78,7 @@ def _without_post_processing(backend: Tokenizer) -> Tokenizer:
 def _shorten(sides: list[Encoding], limit: int, direction: str) -> None:
     """Leave each side over `limit`, so that the real truncation cuts it again and so replaces its many windows.
 
-    The longer side stays the longer, since it gets the last token of an odd budget.
+    The longer side must stay the longer one, because truncation gives it the extra token of an odd budget.
     """
     shortest = min(map(len, sides))
     for side in sides:

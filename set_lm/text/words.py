@@ -1,19 +1,19 @@
-"""NLTK's word splitting, asked once per shape.
+"""NLTK's word splitting, made fast by asking NLTK only once for each shape of text.
 
 NLTK's rules look at one whitespace-separated chunk at a time, plus the spaces around it, and they do not look inside
 most runs of letters or digits. So `Barcelona,` and `Madrid,` share the shape `x,`, and one answer serves both.
 """
 
 import numpy as np
-from numba import njit
 
 from .chars import DIGIT, LETTER, SPACE, char_class, char_table, is_in, to_codes
 from .memo import Memo
+from .numba_cache import njit
 
-# NLTK rewrites double quotes, so these two words are no substrings of the text. The text ends with them instead.
+# NLTK rewrites a double quote as one of these two words. They are appended to the text, so that a span can spell them.
 QUOTE_WORDS = "``''"
 _AS_WRITTEN, _OPENING_QUOTE, _CLOSING_QUOTE = range(3)
-# A longer shape stays one word: NLTK's patterns give up after five seconds, which would make output depend on load.
+# A longer shape stays one word. NLTK's patterns time out after five seconds, so its answer would depend on the load.
 MAX_SHAPE = 4096
 
 _X, _ZERO, _APOSTROPHE, _T = map(ord, "x0't")
@@ -36,7 +36,7 @@ class WordSplitter:
         """
         chunks, chunk_ends, shapes, shape_spans, origins = _shape_chunks(codes, sentences)
         keys = self._shapes.keys(shapes, shape_spans)
-        answers = (keys, self._shapes.row_bounds, self._shapes.rows)
+        answers = (keys, self._shapes.row_offsets, self._shapes.rows)
         return _replay(chunks, chunk_ends, shape_spans, origins, *answers, len(codes) - len(QUOTE_WORDS))
 
     def _split_shapes(self, shapes: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +65,7 @@ class WordSplitter:
 
 @njit(cache=True, inline="always")
 def _may_be_contraction(codes: np.ndarray, start: int, end: int) -> bool:
-    """Whether the letters could be one of the words that NLTK cuts in two. Beyond ASCII, any letter may fold to one."""
+    """Whether the letters could spell a word that NLTK cuts in two, such as "cannot". Non-ASCII letters match any."""
     if not (5 <= end - start <= 6 and is_in(codes[start], _CONTRACTION_STARTS)):
         return False
     for word in range(len(_CONTRACTIONS)):
@@ -87,7 +87,7 @@ def _write_shape(codes: np.ndarray, start: int, end: int, shapes: np.ndarray, or
         if kind in (LETTER, DIGIT):
             while run_end < end and char_class(codes[run_end]) == kind:
                 run_end += 1
-            # Clitics are short, as in d'ye, more'n, 'twas and 'll, except that any word may end in the n of n't.
+            # NLTK looks at short runs beside an apostrophe (d'ye, more'n, 'twas, 'll), and at any word before 't.
             before_quote = run_end < end and codes[run_end] == _APOSTROPHE
             is_short = run_end - i <= 4 and (before_quote or (i > start and codes[i - 1] == _APOSTROPHE))
             in_clitic = is_short or (before_quote and run_end + 1 < end and codes[run_end + 1] | 32 == _T)
@@ -115,7 +115,7 @@ def _shape_chunks(
     chunk_count = shape_count = used = 0
     for s in range(len(sentences)):
         first, last = sentences[s, 0], sentences[s, 1]
-        # A full stop is split off when only closers and spaces follow it, so the last chunk takes all of those along.
+        # NLTK splits off a full stop if only closing marks and spaces follow, so the last chunk must include them.
         tail = last
         while tail > first and (is_in(codes[tail - 1], _CLOSERS) or char_class(codes[tail - 1]) == SPACE):
             tail -= 1
@@ -152,13 +152,13 @@ def _replay(
     shape_spans: np.ndarray,
     origins: np.ndarray,
     keys: np.ndarray,
-    row_bounds: np.ndarray,
+    row_offsets: np.ndarray,
     rows: np.ndarray,
     quote_words: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count = len(chunks) - len(keys)
     for key in keys:
-        count += row_bounds[key + 1] - row_bounds[key]
+        count += row_offsets[key + 1] - row_offsets[key]
     spans, spellings = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
     sentence_ends = np.empty(len(chunk_ends), np.int32)
     word = chunk = 0
@@ -170,7 +170,7 @@ def _replay(
                 spans[word, 1] = spellings[word, 1] = chunks[chunk, 1]
                 word += 1
             else:
-                for row in range(row_bounds[keys[shape]], row_bounds[keys[shape] + 1]):
+                for row in range(row_offsets[keys[shape]], row_offsets[keys[shape] + 1]):
                     spans[word, 0] = spellings[word, 0] = origins[shape_spans[shape, 0] + rows[row, 0]]
                     spans[word, 1] = spellings[word, 1] = origins[shape_spans[shape, 0] + rows[row, 1]]
                     if rows[row, 2] != _AS_WRITTEN:

@@ -1,4 +1,4 @@
-"""Checkpoints: atomic folders of safetensors and JSON. Reading one runs no code from it."""
+"""The checkpoints that a run resumes from. They hold only safetensors and JSON, so reading one runs no code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,23 +11,24 @@ from torch import Tensor
 from set_lm.checkpoints.saving import WEIGHTS, save_tensors, write_model
 from set_lm.errors import UserError
 from set_lm.progress import say
-from set_lm.storage.files import (
-    PARTIAL,
-    atomic,
-    checksum,
-    digest_of,
-    read_json,
-    remove,
-    remove_abandoned,
-    visible_entries,
-    write_json,
-)
+from set_lm.storage.files import PARTIAL, atomic, checksum, digest_of, remove, remove_abandoned, visible_entries
+from set_lm.storage.records import NewerFormat, Record, Schema
 
 from .objective import Objective
 
-FORMAT_VERSION = 2
 CHECKPOINTS = "checkpoints"
 _STATE, _MOMENTS = "state.json", "optimizer.safetensors"
+
+
+class _State(Schema):
+    checksums: dict[str, str]  # by file name
+
+
+class _StateRecord(Record):
+    FORMAT, KIND = 2, "checkpoint"
+
+    state: _State
+    digest: str  # of the state
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,16 @@ class Checkpoint:
 
 
 def saved_steps(run_folder: Path) -> list[Path]:
-    """The folders of a run's checkpoints, newest first. A user's copy under another name is none of them."""
+    """The folders of a run's checkpoints, newest first. A user's copy under another name is ignored."""
     return sorted((run_folder / CHECKPOINTS).glob("step-" + 9 * "[0-9]"), reverse=True)
 
 
 def remove_checkpoints(folders: list[Path], model: Path) -> None:
-    """One that holds more than its state and files like those in `model` stays, since the user put something there."""
+    """Remove checkpoints, except those where the user added a file. `model` shows which files a saved model has."""
     ours = {*visible_entries(model), _STATE, _MOMENTS}
     for folder in folders:
         if ours.issuperset(visible_entries(folder)):
-            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # a kill leaves no half of a checkpoint
+            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # renamed first, in case of a kill
 
 
 class Checkpoints:
@@ -87,15 +88,15 @@ class Checkpoints:
             )
             save_tensors(moments | own, folder / _MOMENTS)
             state = {**state, "checksums": {name: checksum(folder / name) for name in (WEIGHTS, _MOMENTS)}}
-            write_json(folder / _STATE, {"format_version": FORMAT_VERSION, "state": state, "digest": digest_of(state)})
+            _StateRecord.write(folder / _STATE, {"state": state, "digest": digest_of(state)})
         remove_checkpoints(saved_steps(self._folder.parent)[self._keep :], newest)
 
     def newest(self) -> Checkpoint | None:
-        """The newest that is whole. Damaged newer ones are set aside."""
+        """The newest intact checkpoint. Newer ones, which are damaged, are renamed to `.damaged`."""
         remove_abandoned(self._folder)
         damaged: list[Path] = []
         for folder in saved_steps(self._folder.parent):
-            if (state := _whole_state(folder)) is None:
+            if (state := _intact_state(folder)) is None:
                 damaged.append(folder)
                 continue
             for bad in damaged:
@@ -110,14 +111,14 @@ class Checkpoints:
         return None
 
 
-def _whole_state(folder: Path) -> dict[str, Any] | None:
+def _intact_state(folder: Path) -> dict[str, Any] | None:
+    """The checkpoint's state, or None if any of its files is damaged or missing."""
     try:
-        record = read_json(folder / _STATE)
-        version = record["format_version"]
-        if version <= FORMAT_VERSION:
-            state = record["state"]
-            is_whole = record["digest"] == digest_of(state)
-            return state if is_whole and all(checksum(folder / n) == c for n, c in state["checksums"].items()) else None
-    except (UserError, FileNotFoundError, KeyError, TypeError):
+        record = _StateRecord.read(folder / _STATE)
+        state = record["state"]
+        files_match = (checksum(folder / name) == expected for name, expected in state["checksums"].items())
+        return state if record["digest"] == digest_of(state) and all(files_match) else None
+    except NewerFormat:
+        raise
+    except (UserError, FileNotFoundError):
         return None
-    raise UserError(f"{folder} has checkpoint format {version}; upgrade set-lm to read it.")

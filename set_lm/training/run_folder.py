@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, whether it has finished, and what it leaves."""
+"""A run's folder: which run it belongs to, whether that run has finished, and writing the results."""
 
 import json
 from collections.abc import Iterator
@@ -9,22 +9,28 @@ from typing import Any
 
 import yaml
 
-from set_lm.checkpoints.final_model import install_model
+from set_lm.checkpoints.final_model import save_final_model
 from set_lm.checkpoints.finding import FINAL
-from set_lm.checkpoints.saving import write_model
 from set_lm.errors import UserError, first_difference
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
-from set_lm.storage.files import PARTIAL, atomic, locked, read_record, remove, visible_entries, write_bytes, write_json
+from set_lm.storage.files import locked, read_record, remove, visible_entries, write_bytes, write_json
+from set_lm.storage.records import Record
 
 from .config import EXECUTION_SETTINGS
 from .runtime import Runtime
 
-FORMAT_VERSION = 1
 IDENTITY, CONFIG, METRICS = "run.json", "config.yaml", "metrics.json"
 # The part of an identity that holds the fingerprints of a model's files. Two identities are compared on it only if both
 # have it: the first release recorded none, and a run can resume without the model that gave it its embeddings.
 MODEL_FILES = "model_files"
 _SPLIT_SETTINGS = ("dev_share", "split_seed")  # they may differ as long as the examples and their splits are the same
+
+
+class _RunRecord(Record):
+    FORMAT, KIND = 1, "run"
+
+    identity: dict[str, Any]
+    defaults: dict[str, Any] | None = None  # the first release recorded none
 
 
 def plain(config: Any) -> dict[str, Any]:
@@ -33,23 +39,22 @@ def plain(config: Any) -> dict[str, Any]:
 
 
 def identity_of(config: Any, **contents: Any) -> dict[str, Any]:
-    """What decides a run's result. `contents` put fingerprints in the place of paths, which may change."""
+    """The settings that decide a run's result. `contents` replace paths, which may change, with fingerprints."""
     settings = {name: value for name, value in plain(config).items() if name not in ("out", "dry_run")}
     settings["train"] = {name: value for name, value in settings["train"].items() if name not in EXECUTION_SETTINGS}
     return settings | contents
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
-    """The record in `run.json`, or None for a folder that holds no run. That of the first release has no defaults."""
-    if not (folder / IDENTITY).exists():
-        return None
-    if (version := read_record(folder / IDENTITY, "format_version")["format_version"]) > FORMAT_VERSION:
-        raise UserError(f"{folder} has run format {version}; upgrade set-lm to read it.")
-    return read_record(folder / IDENTITY, "identity")
+    """The record in `run.json`, or None for a folder that holds no run."""
+    return _RunRecord.read(folder / IDENTITY) if (folder / IDENTITY).exists() else None
 
 
 def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[str, ...] = ()) -> None:
-    """Refuse a folder that is another's, and change nothing. Lists in `may_grow` may have gained members."""
+    """Refuse a folder that holds another run, or other files. This changes nothing in it.
+
+    `may_grow` names the settings, such as a sweep's seeds, whose lists may be longer than when the run started.
+    """
     if (record := read_run(folder)) is None:
         if visible_entries(folder):
             raise UserError(f"{folder} holds other files. Choose a new or empty folder for --out.")
@@ -61,7 +66,7 @@ def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[st
             f"{folder} holds another kind of run: of another command, or of one GLUE task and not several, or the "
             "reverse. Choose another --out."
         )
-    is_open = not (folder / METRICS).exists()  # with no summary to overwrite, members may also go
+    is_open = not (folder / METRICS).exists()  # until there is a summary to overwrite, the lists may also shrink
     grown = {key: now[key] for key in may_grow if is_open or {*before[key]} <= {*now[key]}}
     if before.get("data") == now.get("data"):
         grown |= {key: now[key] for key in _SPLIT_SETTINGS if key in now}
@@ -84,10 +89,10 @@ def _claim(
     require_claimable(folder, identity, may_grow)
     if (record := read_run(folder)) is None:
         defaults = current_defaults(type(config)) | derived_defaults
-        write_json(folder / IDENTITY, {"format_version": FORMAT_VERSION, "identity": identity, "defaults": defaults})
+        _RunRecord.write(folder / IDENTITY, {"identity": identity, "defaults": defaults})
     elif any(record["identity"][key] != identity[key] for key in may_grow):
         remove(folder / METRICS)
-        write_json(folder / IDENTITY, record | {"identity": identity})
+        _RunRecord.write(folder / IDENTITY, record | {"identity": identity})
     if not (folder / METRICS).exists():
         write_bytes(folder / CONFIG, yaml.safe_dump(plain(config), sort_keys=False).encode())
 
@@ -112,18 +117,12 @@ def claimed(
 
 
 def finished_metrics(folder: Path) -> dict[str, Any] | None:
-    """`metrics.json` is written last, so it marks a finished run."""
+    """The metrics of a finished run, or else None. `metrics.json` is written last, so it marks the end."""
     return read_record(folder / METRICS) if (folder / METRICS).exists() and (folder / FINAL).is_dir() else None
 
 
 def write_results(folder: Path, model: Any, tokenizer: Any, metrics: dict[str, Any]) -> None:
+    """Write `final/`, and then `metrics.json`."""
     remove(folder / METRICS)
-    weights = {name: parameter.detach().to("cpu", copy=True) for name, parameter in model.named_parameters()}
-    # The user may have made `final/` while the run went on, or have deleted `metrics.json` to have it made again.
-    is_taken, staged = (folder / FINAL).exists(), folder / f".{FINAL}{PARTIAL}"
-    with atomic(staged if is_taken else folder / FINAL) as written:
-        write_model(written, model, tokenizer, weights)
-    if is_taken:
-        install_model(staged, folder / FINAL)
-        remove(staged)
+    save_final_model(folder / FINAL, model, tokenizer)
     write_json(folder / METRICS, metrics)

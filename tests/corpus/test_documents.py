@@ -89,7 +89,7 @@ def test_conllu_gives_its_sentences(tmp_path, name):
         read(tmp_path, name, plain.rstrip() + "\n" + plain)
 
 
-def test_csv(tmp_path):
+def test_a_csv_row_is_a_document(tmp_path):
     path = write_csv(tmp_path / "a.csv", [["id", "text"], *enumerate(DOCUMENTS)], delimiter=";")
     assert grouped(read_file(path, "utf-8", None, None)) == PARAGRAPHS
 
@@ -104,7 +104,7 @@ def test_plain_text_is_one_document(tmp_path, text, newline):
     assert read(tmp_path, "a.jsonl", json.dumps({"text": text[1:]})) == PARAGRAPHS[:1]
 
 
-def test_berts_sentence_a_line_format_parts_documents_at_blank_lines(tmp_path):
+def test_berts_sentence_a_line_format_separates_documents_at_blank_lines(tmp_path):
     groups = [made_up.sentences(4, seed) for seed in range(3)]
     assert read(tmp_path, "a.txt", "\n\n\n".join(map("\n".join, groups))) == groups
 
@@ -114,7 +114,7 @@ def test_a_heading_is_not_glued_to_the_next_sentence(tmp_path, body):
     assert read(tmp_path, "a.txt", f"Early life\n{body}") == [["Early life", *PARAGRAPHS[0]]]
 
 
-def test_gutenbergs_boilerplate_goes_and_parts_books(tmp_path):
+def test_gutenbergs_boilerplate_is_cut_and_separates_books(tmp_path):
     book = (
         f"The Project Gutenberg EBook of Dogs\n\n*** START OF THIS PROJECT GUTENBERG EBOOK\nDOGS ***\n\n{WRAPPED}\n\n"
         "End of Project Gutenberg's Dogs\n\n*** END OF THIS PROJECT GUTENBERG EBOOK DOGS ***\nA licence follows.\n"
@@ -122,13 +122,13 @@ def test_gutenbergs_boilerplate_goes_and_parts_books(tmp_path):
     assert read(tmp_path, "a.txt", 2 * book) == PARAGRAPHS[:1] * 2
 
 
-def test_a_long_file_is_read_in_stretches_without_parting_paragraphs(tmp_path, monkeypatch):
+def test_a_long_file_is_read_in_stretches_without_splitting_paragraphs(tmp_path, monkeypatch):
     monkeypatch.setattr(documents, "PASSAGE_CHARS", 400)
     assert read(tmp_path, "a.txt", WRAPPED) == PARAGRAPHS[:1]
     assert len(list(read_file(tmp_path / "a.txt", "utf-8", None, None))) > 1
 
 
-def test_caps():
+def test_a_source_stops_at_max_documents_or_max_words():
     passages = [documents.Passage(document, "paragraphs") for document in DOCUMENTS]
     assert grouped(capped(passages, 2, None)) == PARAGRAPHS[:2]
     assert grouped(capped(passages, None, len(DOCUMENTS[0].split()) + 1)) == [PARAGRAPHS[0], PARAGRAPHS[1][:1]]
@@ -147,7 +147,7 @@ def test_caps():
         ("a.jsonl.zst", pyarrow.compress(JSON_LINES, "zstd", True)[:-20], r"Could not read .*a\.jsonl\.zst"),
         ("a.parquet", b"PAR1", "as Parquet"),
         ("a.txt", b"The DT O\nold JJ O\nMill NNP B-ORG\n", "a word and its tag on each line"),
-        ("a.conllu", b"Just prose.\n", "line 1, is no CoNLL-U line"),
+        ("a.conllu", b"Just prose.\n", "line 1, is not CoNLL-U"),
         ("wiki", WIKI[:-8], "line 17: this <doc> is never closed"),
         ("wiki", WIKI + b"stray", "line 25, lies outside"),
     ],

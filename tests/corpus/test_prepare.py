@@ -75,7 +75,7 @@ def test_shards_hold_the_references_ids_and_tags(prepare, cli, bert, tmp_path):
     ]
 
 
-def test_word_boundaries(prepare, tmp_path):
+def test_the_first_piece_of_each_word_is_marked(prepare, tmp_path):
     prepare(write_documents(tmp_path / "a.jsonl", ["The dog-cat dropped, gonna go."]))
     corpus = Corpus.open(tmp_path / "out")
     (shard,), names = corpus.shards, corpus.load_tokenizer().convert_ids_to_tokens
@@ -91,7 +91,7 @@ def test_word_boundaries(prepare, tmp_path):
     ]
 
 
-def test_every_fate_is_counted_and_no_pair_bridges_a_gap(prepare, tmp_path):
+def test_every_dropped_sentence_is_counted_by_reason_and_no_pair_spans_a_gap(prepare, tmp_path):
     a, b, c, d, e, f, g = made_up.sentences(7)
     longest, too_long = ("The " + "dog " * (count - 2) + "ran." for count in (128, 129))
     write_documents(tmp_path / "one.jsonl", [f"{a} {b} {too_long} {c}\n\u200b\n{longest}", None])
@@ -134,7 +134,7 @@ def test_deduplication_is_exact_in_15_bytes_a_sentence():
     assert seen._table.nbytes <= 16 * len(digests)
 
 
-def test_the_bytes_do_not_depend_on_workers_or_tasks(prepare, text, tmp_path, small_blocks):
+def test_the_bytes_do_not_depend_on_workers_or_array_jobs(prepare, text, tmp_path, small_blocks):
     prepare(text, out="one")
     prepare(text, "--workers", 3, out="three")
     for task in (2, 0, 1):
@@ -144,7 +144,7 @@ def test_the_bytes_do_not_depend_on_workers_or_tasks(prepare, text, tmp_path, sm
     assert contents(tmp_path / "one") == contents(tmp_path / "three") == contents(tmp_path / "array")
 
 
-def test_after_repeated_kills_the_bytes_are_the_same_and_no_part_is_made_twice(
+def test_after_repeated_kills_the_bytes_are_the_same_and_no_block_is_tagged_twice(
     prepare, bert, text, tmp_path, small_blocks
 ):
     prepare(text, out="calm")
@@ -154,8 +154,8 @@ def test_after_repeated_kills_the_bytes_are_the_same_and_no_part_is_made_twice(
     for pattern, count in (("*parts/*.0", 3), ("*parts/*.1[0-9]", 1), ("shard-*", 1)):
         with started(*command) as process:
             wait_until(lambda pattern=pattern, count=count: len(list(out.glob(pattern))) >= count, process)
-        for part in out.glob("*parts/[!.]*.[0-9]*"):
-            assert made.setdefault(part, part.stat().st_mtime_ns) == part.stat().st_mtime_ns
+        for block in out.glob("*parts/[!.]*.[0-9]*"):
+            assert made.setdefault(block, block.stat().st_mtime_ns) == block.stat().st_mtime_ns
     assert made
     run(*command)
     assert contents(out) == contents(tmp_path / "calm")
@@ -295,7 +295,7 @@ def test_a_source_files_values_are_checked(prepare, text, tmp_path, name, settin
 
 def test_an_archive_among_the_files_is_refused_before_any_work(prepare, text, tmp_path):
     (text / "z.zip").write_bytes(b"PK")
-    assert "z.zip is no plain text" in prepare(text, fails=True)
+    assert "z.zip is not plain text" in prepare(text, fails=True)
     assert not (tmp_path / "out").exists()
 
 

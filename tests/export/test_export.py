@@ -11,8 +11,8 @@ import transformers
 from huggingface_hub import ModelCard
 
 import set_lm
+from set_lm.checkpoints.saving import write_weights
 from set_lm.errors import UserError
-from set_lm.export.export import _write_weights
 from set_lm.export.fold import fold, folded_output
 from set_lm.prediction.predictor import Predictor
 from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID
@@ -108,7 +108,7 @@ def test_a_folded_model_gives_the_same_logits(task, variant, tmp_path):
     ids, tags, segments = torch.randint(104, 300, (2, 9)), torch.randint(1, 98, (2, 9)), torch.randint(2, (2, 9))
     types = 2 * tags + segments if config.uses_grammar else segments
     expected = model(ids, token_type_ids=segments, grammar_ids=tags, dependency_ids=tags)[0]
-    _write_weights(tmp_path / "out", folded := fold(model))
+    write_weights(tmp_path / "out", folded := fold(model))
     torch.testing.assert_close(
         type(folded).from_pretrained(tmp_path / "out")(ids, token_type_ids=types)[0], expected, atol=1e-5, rtol=0
     )

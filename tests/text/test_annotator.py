@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from set_lm.text import memo
-from set_lm.text.annotator import Annotator
 from set_lm.text.chars import join
 from set_lm.text.pieces import PieceSplitter
 from set_lm.text.tags import TAG_IDS
@@ -37,7 +36,9 @@ def annotated(annotator, batch):
     for (start, end), owner, last in zip(
         annotation.sentences, annotation.sentence_texts, annotation.sentence_ends, strict=True
     ):
-        words = zip(annotation.word_starts[first:last] - start, annotation.word_tags[first:last], strict=True)
+        words = zip(
+            annotation.word_spans[first:last, 0] - start, annotation.tags["grammar_ids"][first:last], strict=True
+        )
         found[owner].append((text[start:end], list(words)))
         first = last
     return found
@@ -59,7 +60,7 @@ def test_sentences_words_and_tags_are_nltks(tokenizer, batch):
 @pytest.mark.parametrize("book", ["carroll-alice.txt", "shakespeare-macbeth.txt"])
 def test_real_text_is_tagged_as_nltk_does_even_when_the_memos_keep_overflowing(tokenizer, book, monkeypatch):
     monkeypatch.setattr(memo, "MAX_KEYS", 300)
-    annotator, paragraphs = Annotator(tokenizer.tagger_parameters), nltk.corpus.gutenberg.raw(book).split("\n\n")
+    annotator, paragraphs = tokenizer.make_annotator(False), nltk.corpus.gutenberg.raw(book).split("\n\n")
     for start in range(0, len(paragraphs), 100):
         batch = paragraphs[start : start + 100]
         assert annotated(annotator, batch) == list(map(expected, batch))
@@ -70,7 +71,7 @@ def test_real_text_is_tagged_as_nltk_does_even_when_the_memos_keep_overflowing(t
 def test_given_words_are_tagged_as_nltk_does(tokenizer, sentences):
     straight = [[word.translate(reference.STRAIGHT) for word in words] for words in sentences]
     tags = [TAG_IDS[tag] for words in straight for _, tag in reference.perceptron().tag(words)]
-    assert tokenizer.annotator.tag_words(sentences).tolist() == tags
+    assert tokenizer.annotator.tag_words(sentences)["grammar_ids"][:-1].tolist() == tags
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +96,7 @@ def test_a_million_repeats_finish(tokenizer, splitters, unit):
     """Quadratic work would take hours here, and NLTK's own patterns raise TimeoutError."""
     text, started = f"It is {unit * 1_000_000}. Then it ends.", time.process_time()
     annotation = tokenizer.annotator.annotate(*join([text]))
-    assert annotation.word_tags[annotation.words_at(splitters[0].split(text)[1])][-1] == TAG_IDS["."]
+    assert annotation.tags["grammar_ids"][annotation.words_at(splitters[0].split(text)[1])][-1] == TAG_IDS["."]
     assert time.process_time() - started < 120
 
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from set_lm import model, text
 from set_lm.export.export import _copy_code
+from set_lm.text import tokenizer
 from tests.helpers import ROOT, run
 
 
@@ -33,9 +33,8 @@ def test_kernels_are_cached_in_a_temporary_folder_that_nobody_else_can_write_to(
     assert list((tmp_path / "tmp").iterdir()) == [cache]
 
 
-@pytest.mark.parametrize(("package", "module"), [(text, "masking"), (model, "simd")])
-def test_an_exports_code_finds_a_cache_by_itself(tmp_path, package, module):
+def test_an_exports_code_finds_a_cache_by_itself(tmp_path):
     (tmp_path / "remote").mkdir()
-    _copy_code(package, tmp_path / "remote")
-    code = f"import sys, remote.{module}; print('set_lm' in sys.modules)"
+    _copy_code(tokenizer, tmp_path / "remote")
+    code = "import sys, remote.masking; print('set_lm' in sys.modules)"
     assert run_without_cache_folders(tmp_path, code) == "False\n"

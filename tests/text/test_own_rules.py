@@ -14,7 +14,7 @@ from set_lm.data.bio.spans import Sentence
 from set_lm.data.bio.windows import encode_sentences
 from set_lm.errors import UserError
 from set_lm.prediction.predictor import Predictor
-from set_lm.text.tags import NONE_TAG_ID, TAG_IDS
+from set_lm.text.tags import NONE_TAG_ID, PENN_TAGS
 from tests import made_up
 from tests.helpers import read_json, write_csv
 from tests.text.own_tokenizers import KINDS, save_checkpoint
@@ -47,7 +47,7 @@ def test_ids_are_the_checkpoints_own_also_after_saving(checkpoint, tmp_path):
     assert str(tmp_path) not in (tmp_path / "tagging/tokenizer_config.json").read_text()
 
 
-def test_folded_token_types_still_part_a_pair_after_saving(tmp_path):
+def test_folded_token_types_still_separate_a_pair_after_saving(tmp_path):
     own = save_checkpoint("other normalizer", tmp_path / "base")
     SetTokenizer.from_bert(tmp_path / "base", folds="grammar_ids").save_pretrained(tmp_path / "folded")
     types = SetTokenizer.from_pretrained(tmp_path / "folded")(*TEXTS[:2])["token_type_ids"]
@@ -62,7 +62,9 @@ def test_a_piece_that_begins_with_a_space_has_the_tag_of_its_word(tmp_path):
     tokenizer = SetTokenizer.from_bert(tmp_path, need_tag_rows=False)
     output = tokenizer(["The dog found 7 ", " ", "it"])
     assert output.tokens(0) == ["<s>", "▁The", "▁dog", "▁found", "▁", "7", "▁", "</s>"]
-    assert output["grammar_ids"][0] == [TAG_IDS[tag] for tag in ("NONE", "DT", "NN", "VBD", "CD", "CD", "NONE", "NONE")]
+    assert output["grammar_ids"][0] == [
+        PENN_TAGS.id_of(tag) for tag in ("NONE", "DT", "NN", "VBD", "CD", "CD", "NONE", "NONE")
+    ]
     assert output["grammar_ids"][1] == [NONE_TAG_ID] * 3
     with pytest.raises(ValueError, match="WordPiece"):
         tokenizer.masking_collator()

@@ -1,14 +1,20 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain
 
 import nltk
+import numpy as np
 import pytest
 import transformers
 
 from set_lm import SetTokenizer
 from set_lm.checkpoints.finding import model_folder
 from set_lm.errors import UserError
-from set_lm.text.tags import DEPENDENCY_IDS, NONE_TAG_ID, TAG_IDS, TAG_TOKENS
+from set_lm.text.annotator import ending_in_no_tag
+from set_lm.text.annotators import ANNOTATORS
+from set_lm.text.nltk_annotator import NltkAnnotator
+from set_lm.text.tags import DEPENDENCY_LABELS, NONE_TAG_ID, TAG_IDS, TAG_TOKENS, TagSet
 from tests import made_up, reference
 
 TEXTS = [
@@ -36,7 +42,7 @@ def tags_of(tokenizer, *arguments, **options):
     return tokenizer.convert_ids_to_tokens(tokenizer(*arguments, **options)["grammar_ids"])
 
 
-def test_ids_are_berts_and_tags_the_references(both):
+def test_ids_equal_berts_and_tags_equal_the_reference(both):
     ours, stock = both
     output, plain = (tokenizer(TEXTS, split_special_tokens=True) for tokenizer in both)
     assert {name: output[name] for name in plain} == dict(plain)
@@ -119,7 +125,7 @@ def test_threads_may_share_a_tokenizer(bert, tokenizer):
     assert [output["grammar_ids"] for output in outputs] == tokenizer(texts)["grammar_ids"]
 
 
-def test_what_is_missing_is_named(bert, tmp_path):
+def test_a_missing_tagger_or_missing_tag_rows_are_named(bert, tmp_path):
     with pytest.raises(ValueError, match="from_bert"):
         SetTokenizer.from_pretrained(bert)
     transformers.BertTokenizer().save_pretrained(tmp_path)
@@ -130,15 +136,15 @@ def test_what_is_missing_is_named(bert, tmp_path):
 def test_spacys_labels_are_for_our_words_cached_and_recorded(bert, tmp_path, monkeypatch):
     spacy = pytest.importorskip("spacy")
     parser, words = spacy.load("en_core_web_sm"), ["The", "dog", "watched", "a", "bird", "."]
-    assert set(parser.get_pipe("parser").labels) == DEPENDENCY_IDS.keys()
+    assert set(parser.get_pipe("parser").labels) == DEPENDENCY_LABELS.ids.keys()
     doc = parser(spacy.tokens.Doc(parser.vocab, words))
     SetTokenizer.from_bert(bert, tagger="spacy", dependencies=True).save_pretrained(tmp_path)
     tokenizer = SetTokenizer.from_pretrained(tmp_path)
-    tokenizer.spacy.cache_folder = tmp_path / "labels"
+    tokenizer.annotator.cache_folder = tmp_path / "labels"
     output = tokenizer(words, is_split_into_words=True)
     assert output["grammar_ids"][1:-1] == [TAG_IDS[word.tag_] for word in doc]
-    assert output["dependency_ids"][1:-1] == [DEPENDENCY_IDS[word.dep_] for word in doc]
-    monkeypatch.setattr(tokenizer.spacy, "_parse", None)
+    assert output["dependency_ids"][1:-1] == [DEPENDENCY_LABELS.ids[word.dep_] for word in doc]
+    monkeypatch.setattr(tokenizer.annotator, "_parse", None)
     assert dict(tokenizer("The dog watched a bird.")) == dict(output)
     with pytest.raises(ValueError, match=r"en_core_web_sm==0\.1"):
         SetTokenizer.from_pretrained(tmp_path, spacy_model="en_core_web_sm==0.1")("A dog.")
@@ -149,5 +155,36 @@ def test_spacy_works_without_a_writable_cache(bert, tmp_path):
     tokenizer = SetTokenizer.from_bert(bert, tagger="spacy")
     expected = tokenizer("The dog watched a bird.")["grammar_ids"]
     (tmp_path / "home").touch()
-    tokenizer.spacy.cache_folder = tmp_path / "home" / "labels"
+    tokenizer.annotator.cache_folder = tmp_path / "home" / "labels"
     assert tokenizer("The dog watched a bird.")["grammar_ids"] == expected
+
+
+class ShapeAnnotator(NltkAnnotator):
+    """Tags each word by its first letter, as an example of a new annotator with a tag set of its own."""
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.id_of = settings.tag_set.id_of
+
+    def annotate(self, text, texts):
+        annotation = super().annotate(text, texts)
+        return replace(annotation, tags=self.tag_words(annotation.sentence_words(text)))
+
+    def tag_words(self, sentences):
+        shapes = ["UPPER" if word.istitle() else "LOWER" if word.islower() else "?" for word in chain(*sentences)]
+        return {"grammar_ids": ending_in_no_tag(np.array(list(map(self.id_of, shapes)), np.uint8))}
+
+
+def test_a_new_annotator_needs_one_line_and_its_tag_set_is_saved(bert, tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setitem(ANNOTATORS, "shape", ShapeAnnotator)
+    SetTokenizer.from_bert(bert, tagger="shape", tag_ids={"UPPER": 10, "LOWER": 11}).save_pretrained(tmp_path)
+    loaded = SetTokenizer.from_pretrained(tmp_path)
+    expected = ["FENNONE", "FENUPPER", "FENLOWER", "FENNONE", "FENNONE"]
+    assert tags_of(loaded, "The dog.") == tags_of(loaded, ["The", "dog", "."], is_split_into_words=True) == expected
+    assert loaded.fingerprint != tokenizer.fingerprint
+
+
+@pytest.mark.parametrize("row", [-1, 96, 97, 128])
+def test_a_tag_id_that_is_reserved_or_does_not_fit_a_shard_is_refused(row):
+    with pytest.raises(ValueError, match=f"NOUN has id {row}"):
+        TagSet({"NOUN": row})

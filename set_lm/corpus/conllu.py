@@ -1,4 +1,4 @@
-"""Files with a word a line. CoNLL-U gives its sentences; the lines of any other such file are no prose."""
+"""Files with one word on each line: reading the sentences of CoNLL-U, and recognizing BIO files, which are refused."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -39,8 +39,10 @@ def conllu_lines(lines: Iterable[str], path: Path) -> Iterator[str]:
             elif line.startswith("#"):
                 text = given[1].strip() if (given := _TEXT_COMMENT.match(line)) else text
             elif not (word := _CONLLU_LINE.fullmatch(line.strip())):
-                raise UserError(f"{path}, line {number}, is no CoNLL-U line: a number and nine more cells, with tabs.")
-            elif word[2] != "." and int(word[1]) > covered:  # 8.1 was left unsaid, and 5-6 spells out words 5 and 6
+                raise UserError(
+                    f"{path}, line {number}, is not CoNLL-U: it needs a number and nine more cells, with tabs."
+                )
+            elif word[2] != "." and int(word[1]) > covered:  # 8.1 is an elided word, and 5-6 covers words 5 and 6
                 cells, covered = line.split("\t"), int(word[3] or word[1])
                 forms.append(cells[_FORM] + ("" if "SpaceAfter=No" in cells[_MISC] else " "))
             elif word[1] == "1" and not word[2] and covered > 1 and len(forms) > 1:
