@@ -11,6 +11,12 @@ class UserError(Exception):
     exit_code = 1
 
 
+class UsageError(UserError):
+    """A command or a setting that is unknown, missing or of the wrong type."""
+
+    exit_code = 2
+
+
 class Stopped(Exception):
     """A job was asked to stop, and saved its work."""
 
@@ -20,24 +26,25 @@ class Stopped(Exception):
 
 
 def first_line(error: Exception) -> str:
+    """An exception's type and the first line of its message."""
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
 
 
 @contextmanager
 def damage_reported(failure: str) -> Iterator[None]:
-    """Around a library's reader, which fails on a damaged file with whatever error its parser meets."""
+    """Turn any error of a library that reads a file into a `UserError` that starts with `failure`."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        is_worded = type(error) is ValueError or isinstance(error, OSError | ImportError)
-        cause = error if is_worded else f"it is damaged, or was not copied whole ({first_line(error)})."
+        has_clear_message = type(error) is ValueError or isinstance(error, OSError | ImportError)
+        cause = error if has_clear_message else f"it is damaged, or was not copied whole ({first_line(error)})."
         raise UserError(f"{failure}: {cause}") from error
 
 
 def require_at_least(minimum: float, section: Any, *names: str, prefix: str = "") -> None:
-    """Check settings of a config dataclass; one that is None is unset."""
+    """Refuse any of the named settings of a config dataclass that is below `minimum`. An unset one passes."""
     for name in names:
         value = getattr(section, name)
         if value is not None and not value >= minimum:
@@ -50,6 +57,7 @@ def require_seed(section: Any, name: str) -> None:
 
 
 def require_fraction(section: Any, *names: str, prefix: str = "") -> None:
+    """Refuse any of the named settings that is outside [0, 1). An unset one passes."""
     for name in names:
         value = getattr(section, name)
         if value is not None and not 0 <= value < 1:

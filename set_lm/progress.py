@@ -13,12 +13,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-_SECONDS_BETWEEN_LINES = (3, 60)  # the wait doubles from the first to the second
+_SECONDS_BETWEEN_LINES = (3, 60)  # in a log, the interval starts at the first value and doubles up to the second
 _MOMENT_S = 3.0  # a shorter wait needs no explanation
 _ITEMS_BETWEEN_UPDATES = 2048
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     console.print(message)
 
 
@@ -39,7 +40,7 @@ def explained(message: str, shown: bool = True) -> Iterator[None]:
 
 @contextmanager
 def compiling_explained(shown: bool) -> Iterator[None]:
-    """Every few seconds, name the loop that numba is compiling. One that comes from its cache is not reported."""
+    """Every few seconds, say which module numba is compiling. Code that comes from its cache is not reported."""
     if not shown or "numba" not in sys.modules:
         yield
         return
@@ -62,11 +63,12 @@ def compiling_explained(shown: bool) -> Iterator[None]:
 
 
 def duration(seconds: float) -> str:
+    """Format a time as H:MM:SS."""
     return str(timedelta(seconds=round(seconds)))
 
 
 def points(score: float, sign: str = "") -> str:
-    """A fraction in percent."""
+    """Format a fraction in percent, without the % sign."""
     return f"{100 * score:{sign}.1f}"
 
 
@@ -76,7 +78,7 @@ def shown_score(name: str, value: float) -> str:
 
 
 class Meter:
-    """Progress towards `total`, if that is known. The time left is judged by the work done since the meter started."""
+    """A progress bar. If `total` is known, it estimates the time left from the work done since it started."""
 
     def __init__(self, label: str, total: float | None, done: int = 0, shown: bool = True) -> None:
         self._label, self._total, self._first, self._shown = label, total, done, shown
@@ -116,7 +118,7 @@ class Meter:
 
 
 def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
-    """Pass on `items`, which are many and quick, and show how far they have come."""
+    """Yield `items` and show a progress bar, which is updated rarely enough to cost nothing per item."""
     with Meter(label, total) as meter:
         for done, item in enumerate(items, start=1):
             if not done % _ITEMS_BETWEEN_UPDATES:

@@ -1,2 +1,2 @@
-# Span data sets are small, and need more passes than GLUE.
+# Data sets of spans are small, so they need more epochs than GLUE's tasks.
 train: {epochs: 10}

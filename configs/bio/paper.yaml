@@ -1,4 +1,5 @@
-# Zhang's protocol. The baseline gets the variants' learning rate; in the paper it had half of it.
+# The protocol of Jinrui Zhang's paper on syntactic features in BERT fine-tuning (see docs/papers.md).
+# Here the baseline gets the same learning rate as the variants; in the paper it had half of theirs.
 split_seed: 42
 later_pieces: same
 grammar_init: random

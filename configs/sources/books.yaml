@@ -1,4 +1,4 @@
-# BookCorpusOpen, a book a row. A personal mirror whose licence is unknown: check that you may use it.
+# BookCorpusOpen, with one book in each row. This is a personal mirror whose licence is unknown, so check that you may use it.
 source: hf:lucadiliello/bookcorpusopen
 column: text
 revision: main

@@ -1,4 +1,4 @@
-# English Wikipedia, an article a row. CC BY-SA.
+# English Wikipedia, with one article in each row. Its licence is CC BY-SA.
 source: hf:wikimedia/wikipedia
 hub_config: 20231101.en
 column: text

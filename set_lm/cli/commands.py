@@ -1,4 +1,4 @@
-"""The commands. Jobs are named and not imported, so that help and usage errors need no heavy library."""
+"""The commands. Their jobs are imported only when they run, so that help and usage errors come at once."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,65 +14,58 @@ from set_lm.pretraining.config import PretrainConfig
 
 
 def function_named(name: str) -> Any:
-    """Import a function of ours, given as module:function."""
+    """Import a function of this package, given as module:function."""
     module, function = name.split(":")
     return getattr(import_module(f"set_lm.{module}"), function)
 
 
 @dataclass(frozen=True)
 class Command:
-    config: type
-    job: str  # module:function, which takes the config
-    show: str | None  # the function of `printing` that takes the config and the job's result
-    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # fields that are no plain options
+    config: type  # the dataclass of its settings, whose docstring is its help
+    job: str  # the function that takes the config, as module:function
+    show: str | None  # the function in `printing` that takes the config and the job's result
+    main_options: str  # the few that most users need, which --help lists first
+    positionals: dict[str, str] = field(default_factory=dict)  # the settings given by position, and their names in help
     is_run: bool = False  # whether its --out is a run's folder, which the same command resumes
-    unused_options: str | None = None  # module:function, which names the options that have nothing to act on
-
-    @property
-    def presets(self) -> str | None:
-        """The folder under configs/ that --config looks in."""
-        return getattr(self.config, "PRESET_FOLDER", None)
-
-    @property
-    def base_preset(self) -> str | None:
-        """Supplies what --config leaves unset."""
-        return getattr(self.config, "BASE_PRESET", None)
+    unused_options: str | None = None  # the function that finds options without effect, as module:function
 
 
-_TASKS = {"tasks": {"nargs": "*", "metavar": "TASK"}}
-_VARIANTS = {"--variants": {"nargs": "+", "metavar": "VARIANT", "default": []}}
-_COMPARE = ("evaluation.compare:compare", "show_comparison")
+_TASKS = {"tasks": "[TASK...]"}
+_TUNE_OPTIONS = "model data out config train.epochs train.lr seeds"
+_COMPARE = ("evaluation.compare:compare", "show_comparison", f"{_TUNE_OPTIONS} variants")
 _finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 
 COMMANDS = {
     "prepare": Command(
-        PrepareConfig,
-        "corpus.prepare:prepare",
-        "show_prepared",
-        {"sources": {"nargs": "+", "metavar": "SOURCE"}, "--encoding": {"action": "append", "default": []}},
+        PrepareConfig, "corpus.prepare:prepare", "show_prepared", "out column max_words", {"sources": "SOURCE..."}
     ),
-    "inspect": Command(InspectConfig, "corpus.inspection:open_corpus", "show_corpus", {"corpus": {"metavar": "DIR"}}),
+    "inspect": Command(InspectConfig, "corpus.inspection:open_corpus", "show_corpus", "figure", {"corpus": "DIR"}),
     "pretrain": Command(
         PretrainConfig,
         "pretraining.pretrain:pretrain",
         "show_pretraining",
+        "data out config train.steps train.batch_size dry_run",
         is_run=True,
         unused_options="pretraining.unused_options:unused_options",
     ),
-    "evaluate blimp": Command(BlimpConfig, "evaluation.blimp:evaluate_blimp", "show_blimp", is_run=True),
-    "finetune glue": _finetuning(finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TASKS),
+    "evaluate blimp": Command(
+        BlimpConfig, "evaluation.blimp:evaluate_blimp", "show_blimp", "model data out", is_run=True
+    ),
+    "finetune glue": _finetuning(
+        finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TUNE_OPTIONS, _TASKS
+    ),
     "finetune classify": _finetuning(
-        finetuning.ClassifyConfig, "finetuning.classify:finetune_classifier", "show_scores"
+        finetuning.ClassifyConfig,
+        "finetuning.classify:finetune_classifier",
+        "show_scores",
+        f"{_TUNE_OPTIONS} text_column label_column",
     ),
-    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio:finetune_bio", "show_scores"),
-    "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS | _VARIANTS),
-    "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE, _VARIANTS),
-    "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE, _VARIANTS),
+    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio:finetune_bio", "show_scores", _TUNE_OPTIONS),
+    "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS),
+    "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE),
+    "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE),
     "predict": Command(
-        PredictConfig,
-        "prediction.stream:predict",
-        None,
-        {"model": {"metavar": "MODEL"}, "file": {"nargs": "?", "metavar": "FILE"}},
+        PredictConfig, "prediction.stream:predict", None, "out top_k", {"model": "MODEL", "file": "[FILE]"}
     ),
-    "export": Command(ExportConfig, "export.export:export", "show_export", {"model": {"metavar": "MODEL"}}),
+    "export": Command(ExportConfig, "export.export:export", "show_export", "out format push", {"model": "MODEL"}),
 }

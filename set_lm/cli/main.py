@@ -1,4 +1,4 @@
-"""The `set-lm` command, and the body of the launchers under `pretrain/`, `finetune/` and `tokenizer/`."""
+"""The `set-lm` command, which is also called by the launcher scripts in `pretrain/`, `finetune/` and `tokenizer/`."""
 
 import atexit
 import gc
@@ -15,13 +15,14 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 
 def _finished_together(exit_code: int) -> int:
+    """Leave the process group, if the job has joined one."""
     if runtime := sys.modules.get("set_lm.training.runtime"):
         runtime.leave_process_group()
     return exit_code
 
 
 def _leave_at_once(*_: object) -> NoReturn:
-    """As safe as a kill, which every job survives."""
+    """Exit without cleaning up. That is safe, since every job can resume after being killed."""
     show_cursor = b"\x1b[?25h" * os.isatty(2)  # a progress bar hides it
     os.write(2, show_cursor + b"Interrupted.\n")
     os._exit(_INTERRUPTED)
@@ -29,7 +30,7 @@ def _leave_at_once(*_: object) -> NoReturn:
 
 @contextmanager
 def _starting_up() -> Iterator[None]:
-    """A library that is interrupted while it loads may crash or carry on, and there is nothing to tidy yet."""
+    """Exit at once on Ctrl-C, since a library that is interrupted while it loads may crash or carry on."""
     before = signal.getsignal(signal.SIGINT)
     signal.signal(signal.SIGINT, _leave_at_once if before is signal.default_int_handler else before)
     try:
@@ -40,7 +41,7 @@ def _starting_up() -> Iterator[None]:
 
 @contextmanager
 def _no_lost_interrupts() -> Iterator[None]:
-    """Python prints and drops a Ctrl-C that lands in a destructor or in a callback, such as numba's compiler has."""
+    """Exit on a Ctrl-C that Python would ignore because it arrives in a destructor or a callback, as in numba."""
     before = sys.unraisablehook
 
     def hook(lost: Any) -> None:
@@ -56,18 +57,17 @@ def _no_lost_interrupts() -> Iterator[None]:
 
 def _run(arguments: list[str], is_first_process: bool) -> None:
     with _starting_up():
-        from .commands import function_named
+        from .commands import COMMANDS, function_named
         from .parsing import parse
+        from .request import config_for_run
 
-        command, config = parse(arguments)
+        request, config = parse(arguments)
+        command = COMMANDS[request.command]
         from set_lm import progress
 
         with progress.explained("Loading libraries", shown=is_first_process):
             job = function_named(command.job)
-    if command.is_run:
-        from .requested import run_config
-
-        config = run_config(command, config, arguments)
+    config = config_for_run(request, config)
     with progress.compiling_explained(shown=is_first_process):
         result = job(config)
     if command.show and is_first_process:
@@ -75,20 +75,21 @@ def _run(arguments: list[str], is_first_process: bool) -> None:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    gc.set_threshold(100_000)  # imports and readers make millions of small objects, and next to no cycles
+    """Run a command line, and return its exit code."""
+    gc.set_threshold(100_000)  # collect rarely: imports and readers make millions of objects but few cycles
     is_first_process = os.environ.get("RANK", "0") == "0"
     try:
         try:
             with _no_lost_interrupts():
                 _run(sys.argv[1:] if arguments is None else arguments, is_first_process)
         finally:
-            sys.stdout.flush()  # a closed pipe shows here, also after --help
+            sys.stdout.flush()  # so that a closed pipe raises here, even after --help
         return _finished_together(0)
     except Stopped as stop:
         if is_first_process:
             print(stop, file=sys.stderr)
         return _finished_together(stop.exit_code)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except BrokenPipeError:  # the program that reads our output, such as `head`, has closed it
         for stream in (sys.stdout, sys.stderr):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return 128 + signal.SIGPIPE

@@ -1,143 +1,81 @@
-"""From a command line to a job's config: a base preset, then --config, then the options."""
+"""Reads a command line, in one pass, into the same settings that `set_lm.jobs.run` takes as keywords."""
 
-import argparse
-import difflib
-import glob
-import inspect
-import re
 import sys
-from dataclasses import fields, is_dataclass
-from pathlib import Path
-from types import NoneType
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn, get_origin
 
-import docstring_parser
-from jsonargparse import ArgumentError, Namespace
+from set_lm.errors import UsageError
+from set_lm.settings.options import alternatives, settings_of
+from set_lm.settings.presets import presets_of
 
-from set_lm.data.textfile import open_text
-from set_lm.errors import UserError
-from set_lm.settings.options import option_parser
-from set_lm.settings.presets import presets
+from .commands import COMMANDS
+from .help import command_help, overview
+from .request import Request, make_config, make_request, suggestion
 
-from .commands import COMMANDS, Command
+_HELP = ("-h", "--help")
 
 
-class UsageError(UserError):
-    exit_code = 2
-
-
-def parse(arguments: list[str]) -> tuple[Command, Any]:
-    name = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
-    if name is None:
-        _overview(arguments)
+def parse(arguments: list[str]) -> tuple[Request, Any]:
+    """Return what the command line asks for, and the config that this gives. With --help, print that and exit."""
+    command = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
+    if command is None:
+        _explain_commands(arguments)
     if "" in arguments:  # as a path it would mean the current folder
         raise UsageError(f"The argument after {arguments[arguments.index('') - 1]} is empty. Is a variable unset?")
-    if empty := next((argument for argument in arguments if re.fullmatch(r"--[^=]+=", argument)), None):
-        raise UsageError(f"The value of {empty[:-1]} is empty. Is a variable unset?")
-    command, rest = COMMANDS[name], _normalized(arguments[len(name.split()) :], _switches(COMMANDS[name].config))
-    parser = option_parser(
-        prog=f"set-lm {name}",
-        usage=" ".join(["%(prog)s", *(s["metavar"] for n, s in command.arguments.items() if n[0] != "-"), "[options]"]),
-        description=_summary(command),
-        allow_abbrev=False,
-        print_config=None,
-    )
-    for argument, settings in command.arguments.items():
-        parser.add_argument(argument, help=_help(command, argument.removeprefix("--")), **settings)
-    if command.presets:
-        choices = ", ".join(presets(command.presets))
-        parser.add_argument("--config", help=f"A YAML file, or a preset: {choices}.")
-        parser.default_config_files = [glob.escape(str(file)) for file in _config_files(command, rest)]
-    parser.add_class_arguments(command.config, as_group=False, skip={name.lstrip("-") for name in command.arguments})
-    for option in (argument.partition("=")[0] for argument in rest if argument.startswith("--")):
-        if option.removesuffix("+") not in (known := parser._option_string_actions):
-            close = difflib.get_close_matches(option, known, 1) or [o for o in known if o.endswith(f".{option[2:]}")]
-            raise UsageError(
-                f"{parser.prog} has no option {option}." + "".join(f" Did you mean {o}?" for o in close[:1])
-            )
-    try:
-        parsed = parser.parse_args(rest)
-        if parsed.get("tasks") == []:  # naming none would otherwise override those of --config
-            parsed.tasks = parser.get_defaults().tasks or []
-        for option, _, value in (argument.removeprefix("--").partition("=") for argument in rest):
-            if option.endswith("column") and option in parsed:  # null unsets other options, but may name a column
-                parsed[option] = value
-        _require_values(command.config, parsed, f" (see {file})" if (file := parsed.get("config")) else "")
-        settings = parser.instantiate(parsed).as_dict()
-    except ArgumentError as error:
-        raise UsageError(f"{error}\nSee `{parser.prog} --help`.") from error
-    return command, command.config(**{key: value for key, value in settings.items() if key != "config"})
+    if set(_HELP) & set(arguments):
+        print(command_help(command))
+        sys.exit(0)
+    request = make_request(command, _read_options(command, arguments[len(command.split()) :]))
+    return request, make_config(request)
 
 
-def _require_values(config: Any, parsed: Namespace, where: str, prefix: str = "") -> None:
-    """The parser lets any setting be empty, and a section be one value."""
-    for field in fields(config):
-        name, value = prefix + field.name, parsed.get(field.name)
-        if is_dataclass(field.type):
-            if not isinstance(value, Namespace):
-                raise UsageError(f"`{name}` must hold indented settings, not one value{where}.")
-            _require_values(field.type, value, where, f"{name}.")
-        elif value is None and NoneType not in get_args(field.type):
-            raise UsageError(f"`{name}` has no value{where}.")
-
-
-def _summary(command: Command) -> str:
-    return (command.config.__doc__ or "").splitlines()[0]
-
-
-def _help(command: Command, name: str) -> str:
-    docstrings = (docstring_parser.parse(inspect.getdoc(base) or "") for base in command.config.__mro__)
-    return next(entry.description or "" for doc in docstrings for entry in doc.params if entry.arg_name == name)
-
-
-def _overview(arguments: list[str]) -> NoReturn:
-    """List the commands, or those of a group such as `finetune`."""
+def _explain_commands(arguments: list[str]) -> NoReturn:
+    """List all commands, or those of a group such as `finetune`."""
     group = [name for name in COMMANDS if name.split()[:1] == arguments[:1]]
-    listing = "\n".join(f"  {name:18} {_summary(COMMANDS[name])}" for name in group or COMMANDS)
-    text = f"usage: set-lm COMMAND [options]\n\n{listing}\n\nEach command explains itself with --help."
-    if {"-h", "--help"} & set(arguments):
-        print(text)
+    listing = overview(group or list(COMMANDS))
+    if set(_HELP) & set(arguments):
+        print(listing)
         sys.exit(0)
     given = " ".join(arguments[: 1 + bool(group)])
-    raise UsageError(f"`set-lm {given}` is no command.\n{text}" if given else f"Name a command.\n{text}")
+    raise UsageError(f"`set-lm {given}` is not a command.\n{listing}" if given else f"Name a command.\n{listing}")
 
 
-def _switches(config: Any, prefix: str = "--") -> set[str]:
-    """The options that are on or off."""
-    found = {prefix + field.name for field in fields(config) if bool in (field.type, *get_args(field.type))}
-    sections = (field for field in fields(config) if is_dataclass(field.type))
-    return found.union(*(_switches(section.type, f"{prefix}{section.name}.") for section in sections))
-
-
-def _normalized(arguments: list[str], switches: set[str]) -> list[str]:
-    """Accept --dry-run for --dry_run, a switch without a value, a,b for the list [a,b], and positionals anywhere."""
-    positionals, options, pending = [], [], list(arguments)
+def _read_options(command: str, pending: list[str]) -> dict[str, Any]:
+    """Positional arguments may stand anywhere, and --dry-run is the same as --dry_run."""
+    config_class, positionals = COMMANDS[command].config, COMMANDS[command].positionals
+    hints: dict[str, Any] = {name: field.type for name, field in settings_of(config_class).items()}
+    known = [name for name in hints if name not in positionals] + ["config"] * bool(presets_of(config_class))
+    options: dict[str, Any] = {}
     while pending:
         argument = pending.pop(0)
-        if not argument.startswith("--"):
-            positionals.append(argument)
+        if argument == "-" or not argument.startswith("-"):
+            name = next((name for name in positionals if name not in options or hints[name] == list[str]), "")
+            if not name:
+                raise UsageError(f"`set-lm {command}` does not expect the argument {argument}. Is an option missing?")
+            options[name] = [*options.get(name, []), argument] if hints[name] == list[str] else argument
             continue
-        option, equals, value = argument[2:].partition("=")
-        option, values = "--" + option.replace("-", "_"), [value] if equals else []
-        if option in switches:
-            values = values or [pending.pop(0) if pending[:1] in (["true"], ["false"]) else "true"]
-        while pending and not pending[0].startswith("--") and (not values or option == "--variants"):
-            values.append(pending.pop(0))
-        if values and (option == "--train.trackers" or (option == "--train.lr" and "," in values[0])):
-            values = [f"[{values[0].strip('[]')}]"]
-        options += [f"{option}={values[0]}"] if len(values) == 1 and option != "--help" else [option, *values]
-    return positionals + options
+        option, equals, value = argument.partition("=")
+        if (name := option.removeprefix("--").replace("-", "_")) not in known:
+            raise UsageError(f"`set-lm {command}` has no option {option}.{suggestion(name, known, '--')}")
+        if equals and not value:
+            raise UsageError(f"The value of {option} is empty. Is a variable unset?")
+        hint = hints.get(name, str)
+        value = _read_value(option, hint, value, pending)
+        options[name] = [*options.get(name, []), value] if hint == str | list[str] else value  # it may be repeated
+    return options
 
 
-def _config_files(command: Command, arguments: list[str]) -> list[Path]:
-    assert command.presets is not None
-    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    finder.add_argument("--config", nargs="?")
-    known, files = presets(command.presets), []
-    for name in filter(None, (command.base_preset, finder.parse_known_args(arguments)[0].config)):
-        if not (file := known.get(name, Path(name).expanduser())).is_file():
-            raise UsageError(f"--config {name} is neither a file nor one of the presets: {', '.join(known)}.")
-        with open_text(file, "utf-8", advice="Save it as UTF-8.") as text:
-            text.read()  # the parser would not say which file it cannot decode
-        files.append(file)
-    return list(dict.fromkeys(files))
+def _read_value(option: str, hint: Any, attached: str, pending: list[str]) -> Any:
+    """An option's value: what is `attached` to it by =, or else what it takes from the `pending` arguments."""
+    values = [attached] if attached else []
+    if bool in alternatives(hint) and not values and pending[:1] not in (["true"], ["false"]):
+        return True
+    while pending and not pending[0].startswith("--") and (not values or hint == list[str]):
+        values.append(pending.pop(0))
+    if not values:
+        raise UsageError(f"{option} needs a value.")
+    if hint == list[str]:
+        return values
+    is_sequence = [get_origin(one) in (list, tuple) for one in alternatives(hint)]
+    if str not in alternatives(hint) and (all(is_sequence) or (any(is_sequence) and "," in values[0])):
+        return f"[{values[0].strip('[]')}]"  # a,b is the YAML list [a,b]
+    return values[0]

@@ -9,18 +9,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from set_lm.progress import duration, points
+from set_lm.progress import duration, points, shown_score
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus
 
-_MOST_CONFUSION_CLASSES = 8  # more do not fit a terminal
+_MOST_CONFUSION_CLASSES = 8  # a larger confusion matrix does not fit a terminal
 
 
 def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        console.width = 200  # a log is not cut to a screen
+        console.width = 200  # so that tables in a log file are not wrapped
     return console
 
 
@@ -42,8 +42,8 @@ def _show_statistics(manifest: dict[str, Any]) -> None:
     from set_lm.corpus.inspection import mean_sentence_words, remarks
 
     counts = manifest["counts"]
-    rows = ((unit, fate.replace("_", " "), count) for unit in counts for fate, count in counts[unit].items())
-    _table(["unit", "fate", "count"], rows, text_columns=2)
+    rows = ((unit, outcome.replace("_", " "), count) for unit in counts for outcome, count in counts[unit].items())
+    _table(["unit", "outcome", "count"], rows, text_columns=2)
     _line(f"A sentence has {mean_sentence_words(manifest):.1f} words on average. Shards: {len(manifest['shards'])}.")
     for remark in remarks(manifest):
         _line(remark)
@@ -78,14 +78,14 @@ def show_pretraining(config: Any, result: dict[str, Any]) -> None:
             "parameters": estimate["parameters"],
             "tokens": estimate["tokens"],
             "passes over the corpus": f"{estimate['passes_over_corpus']:,.2f}",
-            "forward passes a step and device": estimate["forward_passes_a_step"],
-            "peak memory a device": f"{estimate['peak_memory_bytes'] / 2**30:.1f} GiB",
+            "micro-batches per step and device": estimate["micro_batches_per_step"],
+            "peak memory per device": f"{estimate['peak_memory_bytes'] / 2**30:.1f} GiB",
             "tokens/s": round(estimate["tokens_per_s"]),
             "estimated time": duration(estimate["seconds"]),
         }
         _table(["dry run", ""], rows.items())
         return
-    _table(["validation", ""], ((name, f"{score:.4f}") for name, score in result["validation"].items()))
+    _table(["validation", ""], ((name, shown_score(name, score)) for name, score in result["validation"].items()))
     _line(f"The model is in {Path(config.out) / 'final'}.")
 
 
@@ -119,7 +119,7 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
                 score = points(summary[split][metric]) + spread
                 rows.append((name, split, metric, score, points(baseline), f"{summary['lr']:g}"))
     _table(["task", "split", "metric", "score", "majority baseline", "lr"], rows, text_columns=3)
-    for kind in ("overlaps", "warnings", "notes"):  # what bears most on the scores stands next to them
+    for kind in ("overlaps", "warnings", "notes"):  # the remarks that matter most come right after the scores
         for name, summary in results.items():
             for remark in summary[kind]:
                 _line(f"{name}: {remark}")
@@ -150,7 +150,7 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     _line(f"The report is {Path(config.out) / 'report.html'}.")
     for name, shown in comparison["names_in_report"].items():
         if shown != name:
-            _line(f"It holds no path, and calls {name} {shown}.")
+            _line(f"To keep paths out of the report, {name} is called {shown} there.")
 
 
 def show_export(config: Any, commit: str | None) -> None:

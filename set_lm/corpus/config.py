@@ -1,4 +1,4 @@
-"""Settings of `set-lm prepare`."""
+"""Settings of `set-lm prepare` and `set-lm inspect`."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,13 +14,14 @@ class SourceOptions:
     """How a source is read. A source's YAML file may set each of these for that source alone.
 
     Args:
-        column: The column that holds the text, in tables and Hub datasets. Found by its usual names if unset.
-        encoding: The encoding of text files, as NAME for all or PATTERN=NAME for some. May be repeated.
-            UTF-8 if unset.
-        layout: How plain text uses its lines. Judged for each file if unset.
-        hub_config: The config of a Hub dataset.
-        split: The split of a Hub dataset. `train` if unset.
-        revision: The branch, tag or commit of a Hub dataset.
+        column: The column that holds the text, in tables and Hub datasets. If unset, it is found by its usual names.
+        encoding: The encoding of text files: NAME for all files, or PATTERN=NAME for some. The option may be
+            repeated. If unset, files are read as UTF-8.
+        layout: Whether plain text is hard-wrapped, has a paragraph on each line, or has a sentence on each line.
+            If unset, this is detected for each file.
+        hub_config: The configuration of a Hub dataset that has several.
+        split: The split of a Hub dataset to read. If unset, it is `train`.
+        revision: The branch, tag or commit of a Hub dataset to read.
         max_documents: Read at most this many documents of each source.
         max_words: Stop reading each source at the line that reaches this many words.
     """
@@ -43,13 +44,15 @@ class PrepareConfig(SourceOptions):
     """Split, tag and de-duplicate text, and write it as shards for pretraining.
 
     Args:
-        sources: Files, folders, globs, Hub datasets as hf:ID, presets (wikipedia, books) or source YAML files.
-        out: The folder for the corpus. Running the same command again finishes it.
-        workers: Processes that tag text. One for each core if unset.
-        tokenizer: A BERT checkpoint or a SET model, by Hub name or folder, whose vocabulary is used.
-        max_sentence_words: Longer sentences are dropped.
-        validation_share: The share of the corpus to hold out, in whole documents.
-        task: I/N does only the I-th of N shares of the work, counted from 0. The last to finish writes the corpus.
+        sources: The text to read: files, folders, glob patterns, Hub datasets as hf:ID, the presets wikipedia and
+            books, or YAML files that describe a source.
+        out: The folder for the corpus. Running the same command again finishes an interrupted one.
+        workers: The number of processes that tag text. If unset, there is one for each core.
+        tokenizer: Use the vocabulary of this BERT checkpoint or SET model, given by its Hub name or its folder.
+        max_sentence_words: Sentences with more words than this are dropped.
+        validation_share: The share of the corpus to hold out for validation, in whole documents.
+        task: To spread the work over N jobs, give each one I/N, with I counted from 0. The last job to finish writes
+            the corpus.
     """
 
     sources: list[str]
@@ -82,9 +85,9 @@ class InspectConfig:
     """Check a corpus and show its statistics and some tagged sentences.
 
     Args:
-        corpus: A folder from `set-lm prepare`.
-        jsonl: Print every sentence's document number, tokens and tags instead.
-        samples: How many sentences to show.
+        corpus: The folder of a corpus that `set-lm prepare` has made.
+        jsonl: Print every sentence as a line of JSON, with its document number, tokens and tags, and nothing else.
+        samples: Show this many sentences.
         figure: Draw sentence lengths and tag frequencies into this .png, .svg or .pdf file.
     """
 

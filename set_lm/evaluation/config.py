@@ -11,11 +11,11 @@ class BlimpConfig:
     """Score a pretrained model on BLiMP's minimal pairs, without fine-tuning.
 
     Args:
-        model: A pretraining run, an export, or a BERT checkpoint by Hub name or folder.
-        data: A file or folder of pairs in BLiMP's layout. nyu-mll/blimp on the Hub if unset.
-        out: A folder for the scores, which also has them by paradigm. They are only printed if unset.
-        pairs: Score only the first so many pairs of each file.
-        precision: auto is the fastest that the device has.
+        model: The model to score: a pretraining run, an export, or a BERT checkpoint by its Hub name or its folder.
+        data: A file or folder of sentence pairs in BLiMP's layout. If unset, nyu-mll/blimp is read from the Hub.
+        out: Write the scores to this folder, with one for each paradigm. If unset, they are only printed.
+        pairs: Score only this many pairs from the start of each file.
+        precision: The floating-point format. auto means the fastest that the device supports.
     """
 
     model: str

@@ -11,11 +11,12 @@ class ExportConfig:
     """Write a model as a folder that works without set-lm, and upload it if asked.
 
     Args:
-        model: A run folder, or one of its checkpoints.
-        out: A new folder.
-        format: set carries its own model code. bert folds the tags into a stock BERT's token types. onnx is a graph.
-        push: Upload to this Hugging Face repository, as OWNER/NAME.
-        public: Let the upload be public.
+        model: The model to export: a run's folder, or one of its checkpoints.
+        out: The folder for the export, which must be new or empty.
+        format: With set, the export carries its own model code. bert gives a stock BERT that takes the tags as token
+            types, and onnx gives an ONNX graph.
+        push: Upload the export to this Hugging Face repository, given as OWNER/NAME.
+        public: Allow the upload to be public. Otherwise the repository is private.
     """
 
     model: str
@@ -26,4 +27,4 @@ class ExportConfig:
 
     def __post_init__(self) -> None:
         if self.public and not self.push:
-            raise UserError("--public describes an upload. Add --push OWNER/NAME.")
+            raise UserError("--public applies only to an upload. Add --push OWNER/NAME.")

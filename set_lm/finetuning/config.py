@@ -13,9 +13,10 @@ class FinetuneSchedule(TrainConfig):
     """How to optimize.
 
     Args:
-        epochs: Passes over the training set.
-        lr: The peak learning rate, or a list to choose the best from on the dev set. By the model's width if unset.
-        grammar_lr: The rate for a new grammar table and its projection. Five times lr if unset.
+        epochs: The number of passes over the training set.
+        lr: The peak learning rate. Given several, the job tries each and keeps the best on the dev set. If unset,
+            the rate is chosen from the model's width.
+        grammar_lr: The learning rate of a new grammar table and its projection. If unset, it is five times --train.lr.
     """
 
     epochs: float = 3
@@ -29,33 +30,36 @@ class FinetuneSchedule(TrainConfig):
             raise UserError("--train.epochs must be a number above 0, and --train.lr must hold no negative rate.")
 
     def named_rates(self) -> list[float]:
+        """The distinct learning rates that the user gave, if any."""
         if self.lr is None:
             return []
         return list(dict.fromkeys(self.lr)) if isinstance(self.lr, list) else [self.lr]
 
 
 def default_rate(width: int) -> float:
-    """BERT's usual rate, and more for a narrower model. The runs of the first release rely on this very rule."""
+    """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on this exact rule."""
     return float(f"{3e-5 * (768 / width) ** 1.5:.1g}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneConfig:
-    """What every fine-tuning job takes.
+    """The settings that all fine-tuning jobs share.
 
     Args:
-        model: A run folder, an export, or a BERT checkpoint by Hub name or folder.
-        out: The folder for the results. Running the same command again does only what is missing.
-        seed: The first seed.
-        seeds: How many seeds to run for each learning rate.
-        max_length: The most tokens in one input. Longer texts are cut; in BIO they are windowed.
-        dropout: In the encoder and before the classifier.
-        grammar: pos or dep adds a table of tags or dependency labels; none also takes SET's own tags away. The model
-            stays as it is if unset.
-        fusion: Whether the table's vector is added, or concatenated and projected.
-        at: Whether that happens before the first layer or after the last.
-        grammar_init: neutral starts a new table so that the model computes what it did without it.
-        tagger: Where tags come from. The model's own tagger, or else NLTK's, if unset.
+        model: The model to start from: a run's folder, an export, or a BERT checkpoint by its Hub name or its folder.
+        out: The folder for the results. Running the same command again does only the work that is missing.
+        seed: The random seed of the first run. Further runs count up from it.
+        seeds: The number of runs for each learning rate, each with its own seed.
+        max_length: The most tokens in one input. A classifier cuts longer texts, and a span labeller reads them in
+            windows.
+        dropout: The dropout probability in the encoder and before the classifier.
+        grammar: pos adds a grammar table, which is an embedding of part-of-speech tags, and dep adds one of
+            dependency labels. none removes all grammar, even a SET model's own tags. If unset, nothing is changed.
+        fusion: The grammar table's vector is either added to the token's, or concatenated with it and projected.
+        at: The grammar table's vector joins either before the first layer (input) or after the last (output).
+        grammar_init: How to initialize a new grammar table. With neutral, the model at first computes exactly what
+            it did without the table.
+        tagger: The part-of-speech tagger. If unset, it is the model's own, or NLTK's for a model that has none.
     """
 
     model: str
@@ -77,17 +81,18 @@ class FinetuneConfig:
         require_at_least(8, self, "max_length")
         require_fraction(self, "dropout")
         if self.grammar not in ("pos", "dep") and (self.fusion, self.at) != ("add", "input"):
-            raise UserError("--fusion and --at need --grammar pos or dep. In compare, --variants stands for all three.")
+            raise UserError("--fusion and --at need --grammar pos or dep. In compare, use --variants instead.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class GlueConfig(FinetuneConfig):
-    """Fine-tune on GLUE.
+    """Fine-tune on tasks of the GLUE benchmark.
 
     Args:
-        tasks: Any of cola, sst2, mrpc, qqp, rte, qnli, wnli, mnli, stsb. The first four if none is named.
-        data: A folder in GLUE's TSV layout. nyu-mll/glue on the Hub if unset.
-        classifier_size: Units of an extra layer before the classifier.
+        tasks: The tasks to run, from cola, sst2, mrpc, qqp, rte, qnli, wnli, mnli and stsb. If none is named, the
+            first four are run.
+        data: A folder in GLUE's TSV layout. If unset, nyu-mll/glue is read from the Hub.
+        classifier_size: Put a hidden layer of this size before the classifier.
     """
 
     PRESET_FOLDER: ClassVar = "classify"
@@ -106,15 +111,15 @@ class ClassifyConfig(FinetuneConfig):
     """Fine-tune a classifier on a labelled file.
 
     Args:
-        data: A CSV, TSV, JSON Lines, Parquet or xlsx file with a text column and a label column.
-        dev: A file of the same kind to score on. A stratified share of `data` if unset.
-        test: A further file to score on, which plays no part in any choice.
-        text_column: Found by its usual names if unset.
-        pair_column: The second text of a pair. Found by its usual names if unset.
-        label_column: Found by its usual names if unset.
-        encoding: Of text files.
-        dev_share: The share of `data` to score on when there is no dev file.
-        classifier_size: Units of an extra layer before the classifier.
+        data: The training data: a CSV, TSV, JSON Lines, Parquet or xlsx file with a text column and a label column.
+        dev: A file of the same kind to validate on. If unset, a stratified share of --data is held out.
+        test: A further file to score on, which plays no part in choosing the model.
+        text_column: The column that holds the text. If unset, it is found by its usual names.
+        pair_column: The column that holds the second text of a pair. If unset, it is found by its usual names.
+        label_column: The column that holds the label. If unset, it is found by its usual names.
+        encoding: The encoding of the files, if they are text.
+        dev_share: The share of --data to hold out for validation when there is no --dev file.
+        classifier_size: Put a hidden layer of this size before the classifier.
     """
 
     PRESET_FOLDER: ClassVar = "classify"
@@ -140,13 +145,15 @@ class BioConfig(FinetuneConfig):
     """Fine-tune a labeller of spans: semantic roles, slots or entities.
 
     Args:
-        data: A file, a folder with train, dev and test files or folders, or a Hub dataset as hf:ID.
-        hub_config: The config of a Hub dataset.
-        text_column: The column of bracketed text or of words. Found by its usual names if unset.
-        label_column: The column of tags; in a CoNLL file its number, from 1. Found by itself if unset.
-        encoding: Of text files.
-        split_seed: Shuffles the data when a dev or test set has to be cut from it, 15% each.
-        later_pieces: The label of a word's later pieces in training: I-X, or the word's own label.
+        data: The labelled data: a file, a folder with train, dev and test files or folders, or a Hub dataset as hf:ID.
+        hub_config: The configuration of a Hub dataset that has several.
+        text_column: The column that holds the bracketed text or the words. If unset, it is found by its usual names.
+        label_column: The column that holds the BIO labels; for a CoNLL file, give its number, counted from 1. If
+            unset, it is detected.
+        encoding: The encoding of the files, if they are text.
+        split_seed: The random seed for holding out a dev or test set that the data lacks. Each takes 15%.
+        later_pieces: The training label of a word's pieces after the first. inside gives them I-X, and same gives
+            them the word's own label.
     """
 
     PRESET_FOLDER: ClassVar = "bio"
@@ -170,11 +177,12 @@ class Comparison:
     """Run variants over seeds with equal tuning, and say whether they differ from the baseline.
 
     Args:
-        variants: Names such as pos-add-input or dep-concat-output, none for no grammar at all, or other models.
-            The eight of Zhang's paper if unset. The baseline is --model as it is.
-        grammar: Leave this unset: each variant's name sets it.
-        fusion: Leave this unset: each variant's name sets it.
-        at: Leave this unset: each variant's name sets it.
+        variants: The variants to compare with --model as it is: names such as pos-add-input or dep-concat-output,
+            none for no grammar at all, or other models. If unset, all eight combinations of pos or dep, add or
+            concat, and input or output are run.
+        grammar: Leave this unset, since each variant's name sets it.
+        fusion: Leave this unset, since each variant's name sets it.
+        at: Leave this unset, since each variant's name sets it.
     """
 
     variants: list[str] = field(default_factory=list)
@@ -182,20 +190,20 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class CompareGlueConfig(Comparison, GlueConfig):
-    """Compare variants on one GLUE task."""
+    """Compare ways of adding grammar, or several models, on one GLUE task."""
 
     seeds: int = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareClassifyConfig(Comparison, ClassifyConfig):
-    """Compare variants on a labelled file."""
+    """Compare ways of adding grammar, or several models, on a labelled file."""
 
     seeds: int = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareBioConfig(Comparison, BioConfig):
-    """Compare variants on a BIO task."""
+    """Compare ways of adding grammar, or several models, on labelling spans."""
 
     seeds: int = 3

@@ -7,16 +7,17 @@ from set_lm.errors import UserError, require_at_least
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig:
-    """Fill masks, classify or label spans, by the kind of model.
+    """Fill masks, classify texts or label spans, depending on the model.
 
     Args:
-        model: A run folder or an export.
-        file: A text a line, with a tab between the two of a pair, or a table. Standard input if unset.
-        out: Write to this new .jsonl or .csv file instead of standard output.
-        text_column: In a table. Found by its usual names if unset.
-        pair_column: In a table. Found by its usual names if unset.
-        encoding: Of the input.
-        top_k: How many tokens to offer for each [MASK] (5 if unset), or how many labels a classifier gives scores for.
+        model: The model to use: a run's folder or an export.
+        file: The input: a table, or a file with one text on each line and a tab between the two texts of a pair.
+            If unset, standard input is read.
+        out: Write the answers to this new .jsonl or .csv file instead of standard output.
+        text_column: The table's column that holds the text. If unset, it is found by its usual names.
+        pair_column: The table's column that holds the second text of a pair. If unset, it is found by its usual names.
+        encoding: The encoding of the input.
+        top_k: The number of tokens to offer for each [MASK] (5 if unset), or of labels that a classifier scores.
     """
 
     model: str

@@ -12,16 +12,17 @@ class ModelConfig:
     """The model to pretrain.
 
     Args:
-        layers: Encoder layers.
-        heads: Attention heads.
+        layers: The number of encoder layers.
+        heads: The number of attention heads in each layer.
         width: The size of the hidden vectors. The feed-forward layers are four times as wide.
-        dropout: In the hidden and the attention layers.
-        grammar: none trains the same model without tags.
-        embeddings_from: The BERT checkpoint whose embeddings to start from, by PCA if it is wider. `corpus` is the
-            one that gave the corpus its vocabulary, and null a random start.
-        start: paper takes only BERT's token embeddings. tuned also takes its position embeddings, starts attention
-            on similar tokens, and starts the output bias at the tokens' log frequencies.
-        continue_from: A BERT checkpoint or SET model to go on pretraining. It sets the shape and all weights.
+        dropout: The dropout probability in the hidden and attention layers.
+        grammar: With pos the model reads part-of-speech tags. none trains the same model without them.
+        embeddings_from: Start from the embeddings of this BERT checkpoint, reduced by PCA if they are wider than
+            the model. `corpus` means the checkpoint that gave the corpus its vocabulary, and null a random start.
+        start: How to initialize the weights. paper takes only BERT's token embeddings. tuned also takes its position
+            embeddings, makes attention start on similar tokens, and sets the output bias to the tokens' log
+            frequencies.
+        continue_from: Go on pretraining this BERT checkpoint or SET model. It supplies the shape and all weights.
     """
 
     layers: int = 6
@@ -37,19 +38,20 @@ class ModelConfig:
         require_at_least(1, self, "layers", "heads", "width", prefix="model.")
         require_fraction(self, "dropout", prefix="model.")
         if self.width % self.heads:
-            raise UserError(f"--model.width {self.width} is no multiple of --model.heads {self.heads}.")
+            raise UserError(f"--model.width {self.width} is not a multiple of --model.heads {self.heads}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ObjectiveConfig:
-    """The MLM and NSP examples.
+    """The examples and losses of masked language modelling (MLM) and next-sentence prediction (NSP).
 
     Args:
-        mask_rate: The share of words to predict.
-        softmax: sampled optimizes over an eighth of the vocabulary in each step. The logged loss is over all of it.
-        label_smoothing: In the MLM loss that is optimized. The logged loss has none.
+        mask_rate: The share of the words that are masked and predicted.
+        softmax: With sampled, each step trains on an eighth of the vocabulary, which is faster. The logged loss is
+            always over the whole vocabulary.
+        label_smoothing: The label smoothing of the masked-word loss in training. The logged loss has none.
         max_length: Longer sentence pairs are cut to this many tokens.
-        validation_pairs: The most held-out pairs to score.
+        validation_pairs: Validate on at most this many held-out sentence pairs.
     """
 
     mask_rate: float = 0.15
@@ -70,7 +72,7 @@ class PretrainSchedule(TrainConfig):
     """How to optimize.
 
     Args:
-        steps: Optimizer steps. Warm-up and decay scale with them.
+        steps: The number of optimizer steps. Warm-up and decay are shares of it.
         lr: The peak learning rate.
     """
 
@@ -88,10 +90,10 @@ class PretrainConfig:
     """Pretrain with masked language modelling and next-sentence prediction.
 
     Args:
-        data: A corpus from `set-lm prepare`.
+        data: The folder of a corpus that `set-lm prepare` has made.
         out: The folder for the run. Running the same command again resumes it.
-        seed: Decides the starting weights, the batches, the masks and dropout.
-        dry_run: Time a few steps and print what the run would take. Writes nothing.
+        seed: The random seed for the starting weights, the batches, the masks and dropout.
+        dry_run: Time a few steps and print the time and memory that the run would take. Nothing is written.
     """
 
     PRESET_FOLDER: ClassVar = "pretrain"

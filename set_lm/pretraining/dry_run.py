@@ -1,4 +1,4 @@
-"""`set-lm pretrain --dry-run`: what a run would take."""
+"""`set-lm pretrain --dry-run`: estimates a run's time and memory."""
 
 import resource
 import sys
@@ -15,7 +15,7 @@ from set_lm.training.step import Stepper
 
 
 def estimate_run(training: Training, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
-    """From the same real step, over and over: the first few compile and record it."""
+    """Time the run's first step repeatedly. The early repeats include compilation, so the later half counts."""
     runtime.say(f"Timing a few steps on {runtime}")
     seconds: list[float] = []
     stepper, has_had_enough = Stepper(training, runtime), False
@@ -35,7 +35,7 @@ def estimate_run(training: Training, corpus: Corpus, runtime: Runtime) -> dict[s
         "parameters": training.model.num_parameters(),
         "tokens": total,
         "passes_over_corpus": training.steps * runtime.config.batch_size / corpus.manifest["counts"]["pairs"]["train"],
-        "forward_passes_a_step": len(
+        "micro_batches_per_step": len(
             training.batch(0).micro_batches(0, runtime.processes, stepper.engine.budget.tokens)
         ),
         "peak_memory_bytes": memory,

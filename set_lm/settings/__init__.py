@@ -1,1 +1,1 @@
-"""Reading options and presets, and what their defaults were in earlier releases."""
+"""The settings of jobs: their types, their defaults and their presets."""

@@ -1,12 +1,10 @@
-"""What keeps a run's settings valid across releases: the defaults that it records, and what newer settings mean."""
+"""A job's defaults. Each run records them, so that it still resumes after a release has changed or added one."""
 
-from dataclasses import MISSING, fields, is_dataclass
-from pathlib import Path
+from dataclasses import MISSING
 from typing import Any
 
-from jsonargparse import get_loader
-
-from .presets import presets
+from .options import load_yaml, settings_of
+from .presets import presets_of
 
 # Each setting that was added after the first release, by its dotted name, with the value that gives the behaviour from
 # before it existed. A run that lacks the setting is read with this value, whatever the default is today.
@@ -22,25 +20,13 @@ def dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def read_settings(file: Path) -> dict[str, Any]:
-    """A YAML file's settings by their dotted names, read as the command line reads them."""
-    return dotted(get_loader("yaml")(file.read_text(encoding="utf-8")) or {})
-
-
-def _declared_defaults(section: Any) -> dict[str, Any]:
-    defaults = {}
-    for field in fields(section):
-        if is_dataclass(field.type):
-            defaults[field.name] = _declared_defaults(field.type)
-        elif field.default_factory is not MISSING:
-            defaults[field.name] = field.default_factory()
-        elif field.default is not MISSING:
-            defaults[field.name] = field.default
-    return defaults
-
-
 def current_defaults(config_class: Any) -> dict[str, Any]:
-    """All that this release fills in for a job: each setting's default, and what each preset puts in its place."""
-    folder, base = getattr(config_class, "PRESET_FOLDER", None), getattr(config_class, "BASE_PRESET", None)
-    by_preset = {name: read_settings(file) for name, file in presets(folder).items()} if folder else {}
-    return {"settings": dotted(_declared_defaults(config_class)) | by_preset.get(base or "", {}), "presets": by_preset}
+    """This release's defaults for a job: `settings` has each setting's value, and `presets` what each preset sets."""
+    declared = {
+        name: field.default if field.default_factory is MISSING else field.default_factory()
+        for name, field in settings_of(config_class).items()
+    }
+    by_preset = {name: dotted(load_yaml(file.read_text("utf-8"))) for name, file in presets_of(config_class).items()}
+    base = by_preset.get(getattr(config_class, "BASE_PRESET", ""), {})
+    settings = {name: value for name, value in declared.items() if value is not MISSING} | base
+    return {"settings": settings, "presets": by_preset}

@@ -19,27 +19,30 @@ class TrainConfig:
     """How to optimize.
 
     Args:
-        batch_size: Examples in one step, over all devices.
-        optimizer: With muon, the encoder's matrices use Muon and everything else AdamW.
-        betas: AdamW's two decay rates.
-        weight_decay: Applied to matrices and embeddings.
-        clip: The largest gradient norm, or 0 for no clipping.
+        batch_size: The number of examples in one optimizer step, summed over all devices.
+        optimizer: With muon, the encoder's weight matrices use Muon and all other parameters use AdamW.
+        betas: AdamW's decay rates for its running means of the gradient and of its square.
+        weight_decay: The weight decay of matrices and embeddings. Biases and norms have none.
+        clip: Clip the gradient to this norm. 0 turns clipping off.
         warmup: The share of the steps over which the learning rate rises from zero.
-        decay: The share of the steps, at the end, over which it falls to zero.
-        tokens_per_device: The most tokens in one forward pass; a larger share of a batch is accumulated.
-            8,192 on a CPU if unset, and on a GPU what fits its memory. It is lowered if memory runs out.
-        precision: auto is fp16 if the launcher names that, and otherwise the fastest that the device has.
-        kernels: Use set-lm's own kernels: Triton on a GPU, and numba on a CPU. With false, torch does their work.
-        compile: Use torch.compile, which is slow to start. If unset, on for pretraining on a GPU,
-            unless that is deterministic.
-        cuda_graphs: Replay a GPU's steps from recordings, which takes up to twice the memory.
-        deterministic: Use only reproducible GPU kernels, which are slower. CPU runs always are reproducible.
-        log_every: Steps between lines of metrics.jsonl. From 10 to 50 by the run's length if unset.
-        validate_every: Steps between validations. Ten times a run, or after each epoch, if unset.
-        save_every: Steps between checkpoints, besides those of save_minutes.
-        save_minutes: Minutes between checkpoints.
-        keep_checkpoints: How many of the newest checkpoints to keep.
-        trackers: Where else to send the log.
+        decay: The share of the steps, at the end of the run, over which the learning rate falls to zero.
+        tokens_per_device: The most tokens in one micro-batch; a larger batch is accumulated over several. If unset,
+            it is 8,192 on a CPU, and on a GPU as many as fit its memory. It is lowered if memory runs out.
+        precision: The floating-point format. auto means fp16 if the launcher asks for that, and otherwise the
+            fastest format that the device supports.
+        kernels: Use set-lm's own kernels, in Triton on a GPU and in numba on a CPU. With false, plain torch is used.
+        compile: Use torch.compile, which is slow to start. If unset, it is used for pretraining on a GPU, unless
+            --train.deterministic is given.
+        cuda_graphs: Replay GPU steps as CUDA graphs, which takes up to twice the memory.
+        deterministic: Use only reproducible GPU kernels, which are slower. CPU runs are always reproducible.
+        log_every: The number of steps between lines of metrics.jsonl. If unset, it is between 10 and 50, depending
+            on the length of the run.
+        validate_every: The number of steps between validations. If unset, pretraining validates up to ten times,
+            and fine-tuning after each epoch.
+        save_every: Save a checkpoint after this many steps, in addition to those of --train.save_minutes.
+        save_minutes: Save a checkpoint after this many minutes.
+        keep_checkpoints: Keep this many of the newest checkpoints.
+        trackers: Also send the log to these experiment trackers.
     """
 
     batch_size: int = 32

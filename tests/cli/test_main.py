@@ -1,17 +1,20 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import time
+from operator import attrgetter
 
 import numba
 import pytest
 
 from set_lm import progress
 from set_lm.cli.commands import COMMANDS
+from set_lm.cli.help import descriptions
 from set_lm.cli.parsing import parse
-from set_lm.settings.presets import presets
+from set_lm.settings.presets import presets_of
 from tests.helpers import ROOT, SET_LM, run
 
 PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
@@ -46,10 +49,36 @@ def test_options_beat_the_config_in_any_order_and_spelling(tmp_path):
     assert parse(["predict", "m", "--top_k", "2", "file"])[1].file == "file"
 
 
+@pytest.mark.parametrize(
+    ("arguments", "setting", "value"),
+    [
+        ("pretrain --train.betas 0.8,0.98", "train.betas", (0.8, 0.98)),
+        ("pretrain --train.betas=[0.8,0.98]", "train.betas", (0.8, 0.98)),
+        ("pretrain --train.trackers wandb", "train.trackers", ["wandb"]),
+        ("pretrain --train.trackers tensorboard,wandb", "train.trackers", ["tensorboard", "wandb"]),
+        ("pretrain --train.compile false", "train.compile", False),
+        ("pretrain --train.compile", "train.compile", True),
+        ("finetune glue --model m --train.lr 1e-4", "train.lr", 1e-4),
+        ("finetune glue --model m --train.lr 1e-4,3e-4", "train.lr", [1e-4, 3e-4]),
+        ("finetune glue cola --model m mrpc", "tasks", ["cola", "mrpc"]),
+        ("compare bio --variants none a,b --model m", "variants", ["none", "a,b"]),
+    ],
+)
+def test_each_spelling_of_a_value(arguments, setting, value):
+    assert attrgetter(setting)(parse([*arguments.split(), "--data", "d", "--out", "o"])[1]) == value
+
+
+def test_a_switch_leaves_the_next_argument_alone_and_encoding_may_be_repeated():
+    assert parse(["inspect", "--jsonl", "folder"])[1].corpus == "folder"
+    config = parse(["prepare", "--encoding", "a,b=cp1252", "text", "--encoding=latin-1", "--out", "o"])[1]
+    assert (config.sources, config.encoding) == (["text"], ["a,b=cp1252", "latin-1"])
+
+
 @pytest.mark.parametrize("text", ["#2 text", "~", "Null", "no", "1e3", "007", "[a]", "a: b", "&a", "'q'", "a #b", "-x"])
 def test_text_arrives_as_typed(tmp_path, text):
     config = parse(["finetune", "classify", *TUNE, "--out", text, "--dev", text, f"--pair_column={text}"])[1]
     assert (config.out, config.dev, config.pair_column) == (text, text, text)
+    assert parse(["compare", "bio", *TUNE, "--variants", text])[1].variants == [text]
     (tmp_path / "mine.yaml").write_text(f"pair_column: {json.dumps(text)}\n")
     assert parse(["finetune", "classify", *TUNE, "--config", str(tmp_path / "mine.yaml")])[1].pair_column == text
 
@@ -71,10 +100,15 @@ def test_null_unsets_an_option_but_may_name_a_column():
         (["prepare", "a", "--out", "o", "--validation_share", "0"], "pretraining needs one"),
         (["inspect", "a", "--jsonl", "--figure", "a.png"], "a command of its own"),
         ([*PRETRAIN, "--steps", "3"], "Did you mean --train.steps?"),
-        ([*PRETRAIN, "--train.steps", "many"], "train.steps"),
+        ([*PRETRAIN, "--train.steps", "many"], "--train.steps is many; it takes INTEGER"),
+        ([*PRETRAIN, "--train.steps"], "--train.steps needs a value"),
+        ([*PRETRAIN, "--train.betas", "0.9"], "it takes NUMBER,NUMBER"),
+        ([*PRETRAIN, "--seed", "null"], "--seed is null"),
+        ([*PRETRAIN, "stray"], "does not expect the argument stray"),
+        (["export"], "needs MODEL and --out"),
         ([*PRETRAIN, "--train.steps", "0"], "must be at least 1"),
         ([*PRETRAIN, "--config", "set-7m"], "presets: paper-66m"),
-        ([*PRETRAIN, "--model.heads", "7"], "no multiple"),
+        ([*PRETRAIN, "--model.heads", "7"], "not a multiple"),
         (PRETRAIN, "no prepared corpus"),
         (["finetune", "glue", "colla", "--model", "m", "--out", "o"], "no GLUE task"),
         (["predict", "./absent"], "no folder ./absent"),
@@ -95,7 +129,7 @@ def test_a_mistake_gets_one_message(cli, arguments, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["train: {stepz: 7}", "train: [", "stepz: 7", "train: 7", "model:\n  width:", "seed: 7 # café"]
+    "text", ["train: {stepz: 7}", "train: [", "stepz: 7", "train: 7", "- 7", "model:\n  width:", "seed: 7 # café"]
 )
 def test_a_bad_config_file_is_an_error(cli, tmp_path, text):
     (tmp_path / "mine.yaml").write_text(text, encoding="cp1252")
@@ -106,15 +140,24 @@ def test_a_bad_config_file_is_an_error(cli, tmp_path, text):
 def test_help_and_every_preset_parse(name, capsys):
     with pytest.raises(SystemExit, match="0"):
         parse([*name.split(), "--help"])
-    assert f"usage: set-lm {name}" in capsys.readouterr().out
-    for preset in presets(kind) if (kind := COMMANDS[name].presets) else ():
+    main, _, others = capsys.readouterr().out.partition("Other options:")
+    assert main.startswith(f"usage: set-lm {name}") and main.count("\n  --") < 10 and "is required" not in others
+    assert all(
+        re.fullmatch(r"[A-Za-z].{15,}\.", text, re.DOTALL) for text in descriptions(COMMANDS[name].config).values()
+    )
+    for preset in presets_of(COMMANDS[name].config):
         model = [] if name == "pretrain" else ["--model", "m"]
         assert parse([*name.split(), "--config", preset, "--data", "d", "--out", "o", *model])[1].out == "o"
 
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("cli.main", "numpy torch transformers"), ("corpus.prepare", "torch"), ("text.tokenizer", "torch nltk")],
+    [
+        ("cli.parsing", "numpy torch transformers"),
+        ("jobs", "numpy"),
+        ("corpus.prepare", "torch"),
+        ("text.tokenizer", "torch nltk"),
+    ],
 )
 def test_heavy_libraries_load_only_where_needed(module, heavy):
     code = f"import sys, set_lm.{module}; print([name for name in {heavy.split()} if name in sys.modules])"

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from set_lm.cli.commands import COMMANDS
-from set_lm.cli.requested import first_release_defaults
+from set_lm.cli.request import first_release_defaults
 from set_lm.finetuning.config import ClassifyConfig, FinetuneSchedule
 from set_lm.settings import presets
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults
@@ -18,7 +18,7 @@ from tests.helpers import contents, read_json
 
 @pytest.mark.parametrize("name", [name for name, command in COMMANDS.items() if command.is_run])
 def test_every_added_setting_says_what_older_runs_did(name):
-    today, first = current_defaults(COMMANDS[name].config), first_release_defaults(COMMANDS[name])
+    today, first = current_defaults(COMMANDS[name].config), first_release_defaults(name)
     added = today["settings"].keys() - first["settings"].keys() - {f"train.{one}" for one in EXECUTION_SETTINGS}
     assert added <= VALUES_BEFORE_ADDED.keys(), "Put the value that gives the earlier behaviour in VALUES_BEFORE_ADDED."
     assert first["settings"].keys() <= today["settings"].keys(), "Runs that hold a removed setting would be refused."
