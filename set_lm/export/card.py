@@ -1,6 +1,7 @@
-"""The model card."""
+"""The model card: the README.md of an export."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,20 @@ import yaml
 from set_lm.checkpoints.finding import FINAL
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
+from set_lm.progress import shown_score
 from set_lm.storage.files import read_record
+from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import METRICS
 
 from .onnx_graph import GRAPH
 
 _PIPELINES = {"ForSequenceClassification": "text-classification", "ForTokenClassification": "token-classification"}
+_PURPOSES = {
+    "text-classification": "classifying text",
+    "token-classification": "labelling spans",
+    "fill-mask": "filling in masked words",
+}
+_APACHE_MODELS = ("google-bert/bert-", "sentence-transformers/all-MiniLM-L6-v2")  # as their authors state
 _PIPELINE_USAGE = """from transformers import pipeline
 
 pipe = pipeline("{task}", model={name}, trust_remote_code=True{options})
@@ -40,11 +49,11 @@ print([model.config.id2label[label] for label in model(**inputs).logits[0].argma
 
 class Scores(NamedTuple):
     rows: list[tuple[str, str, float, float | None]]  # split, metric, score and majority baseline
-    overlaps: list[str]
+    overlaps: list[str]  # warnings that scored texts also occur in the training set
 
 
 def measured_scores(folder: Path) -> Scores:
-    """Those of the model in `folder`, if it is a run's final one."""
+    """The scores of the model in `folder`. Only a run's final model has any."""
     if folder.name != FINAL or not (folder.parent / METRICS).exists():
         return Scores([], [])
     metrics = read_record(folder.parent / METRICS)
@@ -73,48 +82,93 @@ def _usage(config: SetConfig, task: str, form: str, name: str, mask_token: str) 
     return _PIPELINE_USAGE.format(task=task, name=json.dumps(name), options=options, example=example)
 
 
-def _limits(config: SetConfig, tokenizer: Any, form: str) -> list[str]:
-    limits = [
-        f"It is for English, and takes up to {min(tokenizer.model_max_length, config.max_position_embeddings)} tokens."
-    ]
+def _summary(config: SetConfig, task: str) -> str:
+    names = {"pos": "part-of-speech tag", "dep": "dependency label"}
+    grammar = " and ".join(name for key, name in names.items() if key in (config.grammar, config.grammar_table))
+    return (
+        f"# {'A grammar-aware' if grammar else 'An'} encoder for {_PURPOSES[task]}\n\n"
+        f"This is a {config.num_hidden_layers}-layer BERT encoder of width {config.hidden_size}, trained with set-lm."
+        + (f" Besides the text, it reads each word's {grammar}, which its tokenizer supplies." if grammar else "")
+    )
+
+
+def _requirements(tokenizer: Any, form: str) -> str:
+    packages = ["transformers", "onnxruntime" if form == "onnx" else "torch"]
+    downloads = []
+    if isinstance(tokenizer, SetTokenizer):
+        packages += ["numba", "nltk"]
+        if tokenizer.spacy_model:
+            packages.append("spacy")
+            downloads.append(f"python -m spacy download {tokenizer.spacy_model}")
+    commands = "\n".join([f"pip install {' '.join(packages)}", *downloads])
+    return f"You do not need set-lm to use this model. Install only these:\n\n```bash\n{commands}\n```"
+
+
+def _score_table(scores: Scores) -> str:
+    if not scores.rows:
+        return "None were measured for this checkpoint."
+    lines = ["| split | metric | score | majority baseline |", "|---|---|---|---|"]
+    for split, metric, score, baseline in scores.rows:
+        shown_baseline = "" if baseline is None else shown_score(metric, baseline)
+        lines.append(f"| {split} | {metric} | {shown_score(metric, score)} | {shown_baseline} |")
+    return "\n".join(lines)
+
+
+def _limits(config: SetConfig, tokenizer: Any, form: str) -> Iterator[str]:
+    length = min(tokenizer.model_max_length, config.max_position_embeddings)
+    yield f"The model is for English text of up to {length} tokens."
     if config.uses_grammar:
-        limits.append("Use it only with this tokenizer, which tags the text. Taggers err more on informal text.")
-        limits.append("These scores alone do not show that grammar helps; that takes a baseline and several seeds.")
+        yield "Use it only with its own tokenizer, which tags the text. Taggers make more mistakes on informal text."
+        yield "These scores alone do not show that grammar helps. That would take a baseline and several seeds."
     if config.uses_grammar and form == "bert":
-        limits.append("The tags are folded into `token_type_ids`. With plain BERT's types the answers are wrong.")
+        yield "The tags are passed in `token_type_ids`. With plain BERT's token types, the answers are wrong."
     if config.marks_predicate:
-        limits.append(
-            "It labels the roles of one predicate, whose pieces need token type 1. A pipeline cannot set that."
+        yield "It labels the roles of one predicate, whose pieces must have token type 1. A pipeline cannot set that."
+    yield "It carries the biases of its training data, whose terms may also apply to it."
+
+
+def _terms(tokenizer: Any, start: str) -> Iterator[str]:
+    """Where each third-party part of the export comes from, and its licence. `start` is how training began."""
+    yield "The code in this folder, if any, is part of set-lm, under the Apache License 2.0."
+    source = start.removeprefix("the embeddings of ")
+    if _is_hub_name(source):
+        parts = "The vocabulary and the starting " + ("weights" if source == start else "embeddings")
+        is_apache = source.startswith(_APACHE_MODELS)
+        yield f"{parts} come from {source}, " + ("under the Apache License 2.0." if is_apache else "whose terms apply.")
+    else:
+        yield (
+            "The vocabulary, and any starting weights, come from a checkpoint that this card cannot name, whose terms "
+            "apply. Google's BERT checkpoints are under the Apache License 2.0."
         )
-    return [*limits, "It carries the biases of its training data, whose terms may also apply to it."]
+    if isinstance(tokenizer, SetTokenizer):
+        yield "The tokenizer holds the parameters of NLTK's `averaged_perceptron_tagger_eng`, under the MIT License."
+        yield "It also holds those of NLTK's sentence splitter, `punkt_tab`, for which NLTK states no licence."
+        if name := tokenizer.spacy_model:
+            terms = "is under the MIT License" if name == "en_core_web_sm" else "has its own terms"
+            yield f"spaCy's `{name}` is not included. It is installed separately, and {terms}."
+
+
+def _is_hub_name(name: str) -> bool:
+    return name.count("/") == 1 and " " not in name
 
 
 def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: str, scores: Scores) -> str:
+    """The README.md of an export in the format `form`, whose example loads the model by `name`."""
     task, history = _PIPELINES.get(kind, "fill-mask"), config.history or []
+    start = history[0]["start"] if history else ""
     metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": task}
-    metadata["tags"] = ["set-lm", *["onnx"] * (form == "onnx")]
-    if history and history[0]["start"].count("/") == 1 and " " not in history[0]["start"]:
-        metadata["base_model"] = history[0]["start"]
-    packages = ["transformers", *(["onnxruntime"] if form == "onnx" else ["torch"]), "numba", "nltk"]
-    packages += ["spacy", tokenizer.spacy_model] if getattr(tokenizer, "spacy_model", None) else []
-    kinds = {config.grammar, config.grammar_table}
-    grammar = " and ".join(
-        words for key, words in {"pos": "part-of-speech tags", "dep": "dependency labels"}.items() if key in kinds
-    )
-    rows = [
-        f"| {s} | {m} | {score:.4f} | {'' if base is None else f'{base:.4f}'} |" for s, m, score, base in scores.rows
-    ]
-    table = "\n".join(["| split | metric | score | majority baseline |", "|---|---|---|---|", *rows])
+    metadata["tags"] = ["set-lm", "onnx"] if form == "onnx" else ["set-lm"]
+    if _is_hub_name(start):
+        metadata["base_model"] = start
     sections = [
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
-        f"# A {'grammar-aware ' * bool(grammar)}encoder for {task.replace('-', ' ')}",
-        f"A BERT encoder of {config.num_hidden_layers} layers and width {config.hidden_size}, trained with set-lm."
-        + (f" It also reads each word's {grammar}, which its tokenizer supplies." if grammar else ""),
-        f"## Use\n\nIt needs {', '.join(packages)}, and neither set-lm nor NLTK's data.",
+        _summary(config, task),
+        f"## Use\n\n{_requirements(tokenizer, form)}",
         f"```python\n{_usage(config, task, form, name, tokenizer.mask_token)}\n```",
-        "## Scores\n\n" + (table if rows else "None were measured for this checkpoint."),
+        f"## Scores\n\n{_score_table(scores)}",
         *(f"**{overlap}**" for overlap in scores.overlaps),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
-        "## Limits\n\n" + "\n".join(f"- {limit}" for limit in _limits(config, tokenizer, form)),
+        "## Limits\n\n- " + "\n- ".join(_limits(config, tokenizer, form)),
+        "## Terms\n\n- " + "\n- ".join(_terms(tokenizer, start)),
     ]
     return "\n\n".join(sections) + "\n"

@@ -1,4 +1,4 @@
-"""A model with tags as a stock BERT: token type `2 * tag + segment` has the sum of the two rows."""
+"""Folds a model's tags into a stock BERT: token type `2 * tag + segment` embeds as the tag plus the segment."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import transformers
 
 from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
+from set_lm.model.encoder import Role
 
 _SHAPE = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act"),
@@ -18,13 +19,13 @@ _SHAPE = (
 
 
 def _has_hidden_layer(config: SetConfig) -> bool:
-    """Only a sequence classifier uses the setting. Other models may have inherited it from an earlier task."""
+    """Whether the classifier has a hidden layer. Other heads ignore that setting, which they may have inherited."""
     heads = config.architectures or ["ForSequenceClassification"]
     return bool(config.classifier_hidden_size) and heads[0].endswith("ForSequenceClassification")
 
 
 def folded_output(config: SetConfig) -> str | None:
-    """The tokenizer output that goes into the token types, or an error that says why the model cannot fold."""
+    """The tokenizer output to fold into the token types, if any. Refuses a model that cannot be folded."""
     if config.grammar_table != "none" and config.grammar_at == "output":
         reason = "its grammar joins after the last layer, and token types come before the first"
     elif config.grammar_table == "dep" and config.grammar != "none":
@@ -40,25 +41,28 @@ def folded_output(config: SetConfig) -> str | None:
 
 @torch.no_grad()
 def fold(model: Any) -> Any:
+    """Return the stock BERT that computes what `model` does, once the tokenizer puts the tags in the token types."""
     config, encoder = model.config, model.bert
     settings = {name: getattr(config, name) for name in _SHAPE}
-    weights = {name: weight for name, weight in model.state_dict().items() if not name.startswith("bert.grammar_")}
+    tokens, types = encoder.embeddings.word_embeddings.weight, encoder.embeddings.token_type_embeddings.weight
+    replaced = {}  # the embeddings' parameters, and what takes their place
     if folded_output(config):
-        tokens, tags = encoder.embeddings.word_embeddings.weight, config.grammar_table_size
-        rows = tokens[:tags] * (config.grammar != "none")
-        if encoder.grammar_projection is not None:  # linear, so it splits into a part for the token and one for the tag
-            rows = encoder.grammar_projection(torch.cat([rows, encoder.grammar_table.weight], dim=1))
-            weights["bert.embeddings.word_embeddings.weight"] = (
-                tokens @ encoder.grammar_projection.weight[:, : tokens.shape[1]].T
-            )
+        tags = tokens[: config.grammar_table_size] * (config.grammar != "none")
+        if (projection := encoder.grammar_projection) is not None:
+            # The projection is linear, so it splits into one term for the token and one for the tag.
+            tags = projection(torch.cat([tags, encoder.grammar_table.weight], dim=1))
+            replaced[tokens] = tokens @ projection.weight[:, : tokens.shape[1]].T
             settings["tie_word_embeddings"] = False  # an MLM head keeps the matrix as it was
         elif encoder.grammar_table is not None:
-            rows = rows + encoder.grammar_table.weight
-        types = (rows[:, None] + encoder.embeddings.token_type_embeddings.weight).flatten(0, 1)
-        weights["bert.embeddings.token_type_embeddings.weight"] = types
-        settings |= {"type_vocab_size": len(types), "has_folded_tags": True}
-    if "cls.predictions.decoder.bias" in weights:  # stock BERT has this second name for it even when nothing is tied
-        weights["cls.predictions.bias"] = weights["cls.predictions.decoder.bias"]
+            tags = tags + encoder.grammar_table.weight
+        replaced[types] = (tags[:, None] + types).flatten(0, 1)
+        settings |= {"type_vocab_size": len(replaced[types]), "has_folded_tags": True}
     bert = getattr(transformers, type(model).__name__.replace("Set", "Bert"))(transformers.BertConfig(**settings))
+    roles, weights = model.parameter_roles(), model.state_dict()
+    weights = {name: weight for name, weight in weights.items() if roles[name] is not Role.GRAMMAR}
+    if hasattr(model, "cls"):  # stock BERT stores the MLM head's bias a second time, under this name
+        weights["cls.predictions.bias"] = model.cls.predictions.decoder.bias
+    for name, weight in encoder.embeddings.named_parameters("bert.embeddings"):
+        weights[name] = replaced.get(weight, weight)
     bert.load_state_dict(weights)
     return bert.eval()

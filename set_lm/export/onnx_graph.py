@@ -1,4 +1,4 @@
-"""A model as an ONNX graph for any batch size and length, checked against the model before it is kept."""
+"""Writes a model as an ONNX graph for any batch size and length, and checks the graph against the model."""
 
 import logging
 import warnings
@@ -18,6 +18,7 @@ _CHECKED = ["The graph must also run on other shapes than it was traced with, su
 
 
 def require_onnx() -> None:
+    """Refuse the export before any work if the ONNX packages are missing."""
     if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if find_spec(name) is None]:
         raise UserError(f"--format onnx needs {', '.join(missing)}. Install set-lm with its [onnx] extra.")
 
@@ -32,7 +33,7 @@ class _Logits(torch.nn.Module):
 
 
 def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
-    """The graph's inputs are the tokenizer's outputs, and its one output is `logits`."""
+    """Write the graph into `folder`. Its inputs are the tokenizer's outputs, and its one output is `logits`."""
     import onnxruntime
 
     if tokenizer.pad_token is None:
@@ -49,7 +50,7 @@ def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
         program = torch.onnx.export(module, ([traced[name] for name in names],), **options)
         expected = module([checked[name] for name in names]).numpy()
     assert program is not None
-    # The exporter notes each node's Python stack, with this machine's paths in it.
+    # The exporter records each node's Python stack, which would give away local paths.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
     program.model.graph.metadata_props.clear()

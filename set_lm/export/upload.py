@@ -9,7 +9,7 @@ from set_lm.hub import with_retries
 
 
 def prepare_repository(name: str, is_public: bool) -> str:
-    """Make sure that we may write there, before any work. Returns the repository's full name."""
+    """Create the repository if needed, check the right to write to it, and return its full name."""
     if not get_token():
         raise UserError("--push needs a Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
     api = HfApi()
@@ -28,11 +28,11 @@ def prepare_repository(name: str, is_public: bool) -> str:
 
 
 def upload(folder: Path, files: list[str], name: str) -> str:
-    """Only `files` go up, whatever else has come to lie in the folder."""
+    """Upload `files`, and nothing else that is in the folder. Return the URL of the commit."""
 
     def commit() -> str:
         operations = [CommitOperationAdd(file, folder / file) for file in files]
         return HfApi().create_commit(name, operations, commit_message="Upload a model exported by set-lm").commit_url
 
-    advice = f"The export is whole in {folder}; run the same command to upload it."
+    advice = f"The export is complete in {folder}; run the same command to upload it."
     return with_retries(commit, f"The upload to {name} failed", advice, retries_connection=True)

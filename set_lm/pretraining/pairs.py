@@ -1,4 +1,4 @@
-"""Sentence pairs for NSP. Example n of a split is a pure function of the seed and n, in constant memory."""
+"""Sentence pairs for next-sentence prediction. Pair n depends only on the seed and n, so no order is stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from set_lm.text.randomness import mix, shuffled
 MIN_PAIRS = 4
 IS_NEXT, IS_RANDOM = 0, 1  # BERT's labels
 SPECIAL_TOKENS = 3  # [CLS] A [SEP] B [SEP]
-# Columns that describe a sentence.
+# A sentence is described by a row of four numbers, in these columns.
 SHARD, START, LENGTH, DOCUMENT = range(4)
 
 
@@ -21,7 +21,7 @@ SHARD, START, LENGTH, DOCUMENT = range(4)
 class Pairs:
     sentences: np.ndarray  # (pairs, 2, 4)
     labels: np.ndarray  # (pairs,)
-    keys: np.ndarray  # (pairs,): each one's own random key, for its masks
+    keys: np.ndarray  # (pairs,): the random key that decides each pair's masks
 
     @property
     def lengths(self) -> np.ndarray:
@@ -29,7 +29,7 @@ class Pairs:
 
 
 class PairSampler:
-    """Each pass takes every sentence that has a successor once, in a new order, with new partners."""
+    """In each epoch, every sentence that has a successor starts one pair, in a new order and with a new partner."""
 
     def __init__(self, corpus: Corpus, split: str, seed: int, max_length: int) -> None:
         self._shards, self._split, self._seed, self._room = corpus.shards, split, seed, max_length - SPECIAL_TOKENS
@@ -42,19 +42,21 @@ class PairSampler:
             )
 
     def draw(self, first: int, count: int) -> Pairs:
+        """Choose `count` pairs from number `first` on, cut to the maximum length. No tokens are read yet."""
         keys, labels, choices = _choose(self._seed, first, count, self.size)
         firsts, is_random = self._locate(choices[:, 0], 0), labels == IS_RANDOM
-        # A random partner is some other sentence's true successor, so it does not give itself away.
+        # A random partner is some other sentence's true successor, so it looks like any true second sentence.
         seconds = self._locate(np.where(is_random, choices[:, 1], choices[:, 0]), 1)
+        # A random partner from the same document is replaced by one from far away.
         is_near = is_random & (firsts[:, DOCUMENT] == seconds[:, DOCUMENT])
         seconds[is_near] = self._locate(choices[is_near, 2], 1)
-        # The longer sentence gives way first.
+        # If the pair is too long, the longer sentence is cut first.
         firsts[:, LENGTH] = np.minimum(firsts[:, LENGTH], np.maximum(self._room - seconds[:, LENGTH], self._room // 2))
         seconds[:, LENGTH] = np.minimum(seconds[:, LENGTH], self._room - firsts[:, LENGTH])
         return Pairs(np.stack([firsts, seconds], axis=1), labels, keys)
 
     def read(self, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The tokens and tag bytes of (sentences, 4) rows, end to end."""
+        """Read and concatenate the tokens and tag bytes of `sentences`, which has the shape (sentences, 4)."""
         ends = np.cumsum(sentences[:, LENGTH])
         tokens, tags = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.uint8)
         for shard, rows in self._by_shard(sentences[:, SHARD]):
@@ -69,6 +71,7 @@ class PairSampler:
                 start += count
 
     def _locate(self, pairs: np.ndarray, side: int) -> np.ndarray:
+        """Describe the first (`side` 0) or the second (`side` 1) sentence of each pair of neighbours."""
         found = np.empty((len(pairs), 4), np.int64)
         found[:, SHARD] = np.searchsorted(self._firsts, pairs, side="right") - 1
         places = pairs - self._firsts[found[:, SHARD]]
@@ -79,7 +82,7 @@ class PairSampler:
 
 @njit(cache=True)
 def _choose(seed: int, first: int, count: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each example: its key, its label, and three pair numbers: its own, any, and one far away."""
+    """For each example, return its key, its label, and the numbers of its own pair, a random one and a distant one."""
     keys, labels, choices = np.empty(count, np.int64), np.empty(count, np.int64), np.empty((count, 3), np.int64)
     for i in range(count):
         epoch, place = divmod(first + i, size)
@@ -94,8 +97,8 @@ def _choose(seed: int, first: int, count: int, size: int) -> tuple[np.ndarray, n
 
 @njit(cache=True)
 def _describe(
-    leads: np.ndarray,
-    bounds: np.ndarray,
+    first_sentences: np.ndarray,
+    offsets: np.ndarray,
     documents: np.ndarray,
     places: np.ndarray,
     side: int,
@@ -103,8 +106,8 @@ def _describe(
     found: np.ndarray,
 ) -> None:
     for row in rows:
-        sentence = leads[places[row]] + side
-        found[row, START], found[row, LENGTH] = bounds[sentence], bounds[sentence + 1] - bounds[sentence]
+        sentence = first_sentences[places[row]] + side
+        found[row, START], found[row, LENGTH] = offsets[sentence], offsets[sentence + 1] - offsets[sentence]
         found[row, DOCUMENT] = documents[sentence]
 
 
@@ -121,7 +124,5 @@ def _copy(
     for row in rows:
         start, length = sentences[row, START], sentences[row, LENGTH]
         for i in range(length):
-            tokens[ends[row] - length + i], tags[ends[row] - length + i] = (
-                shard_tokens[start + i],
-                shard_tags[start + i],
-            )
+            tokens[ends[row] - length + i] = shard_tokens[start + i]
+            tags[ends[row] - length + i] = shard_tags[start + i]

@@ -1,4 +1,4 @@
-"""`set-lm pretrain`: corpus -> pairs -> masks -> the training loop."""
+"""`set-lm pretrain`: draws sentence pairs from a corpus, masks them, and trains on them."""
 
 from dataclasses import replace
 from functools import partial
@@ -25,14 +25,14 @@ from .pairs import PairSampler
 from .sampled_softmax import SampledSoftmax
 from .warm_start import embeddings_source, start_fingerprints, starting_model, with_true_shape
 
-# Fixed, so that the validation losses of all runs on a corpus can be compared.
+# These are fixed so that the validation losses of all runs on a corpus can be compared.
 VALIDATION_SEED, VALIDATION_MASK_RATE = 0, 0.15
 
 
 def pretrain(config: PretrainConfig) -> dict[str, Any]:
-    """Return the run's metrics, or with `dry_run` an estimate of what it takes."""
+    """Return the run's metrics, or with `dry_run` an estimate of its time and memory."""
     runtime, out = Runtime(config.train), Path(config.out).expanduser()
-    runtime.on_main(lambda: Corpus.open(config.data).fingerprint)  # one process reads every shard's checksum
+    runtime.on_main(lambda: Corpus.open(config.data).fingerprint)  # only one process verifies the shards
     corpus = Corpus.open(config.data, verify=False)
     tokenizer = corpus.load_tokenizer()
     config = replace(config, model=runtime.on_main(lambda: with_true_shape(config.model)))
@@ -58,6 +58,7 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
 def make_training(
     config: PretrainConfig, corpus: Corpus, tokenizer: SetTokenizer, runtime: Runtime, is_resuming: bool = False
 ) -> Training:
+    """Put together what the training loop needs: the starting model, its objective and its batches."""
     settings, schedule = config.objective, config.train
     sampler = PairSampler(corpus, "train", config.seed, settings.max_length)
     masker = Masker.of(sampler, tokenizer, settings.mask_rate)
@@ -69,7 +70,7 @@ def make_training(
     model = starting_model(config.model, corpus, tokenizer, masker.replacements[0], is_resuming)
     record_stage(model, "pretraining", _describe_start(config, corpus), _describe(corpus), config)
     if settings.max_length > (limit := model.config.max_position_embeddings):
-        raise UserError(f"--objective.max_length is {settings.max_length}, and the model has {limit} positions.")
+        raise UserError(f"--objective.max_length is {settings.max_length}, but the model has only {limit} positions.")
     sampled = None
     if settings.softmax == "sampled":
         sampled = SampledSoftmax.of(masker.replacements[0], model.config.vocab_size, runtime.device)

@@ -1,4 +1,4 @@
-"""The options of pretraining that would have nothing to act on."""
+"""Finds the options of a pretraining command that would have no effect."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from .warm_start import with_true_shape
 
 
 def unused_options(config: PretrainConfig, named: set[str]) -> Iterator[tuple[str, str]]:
-    """Each such option with the reason. Only those among `named` have to be looked at."""
+    """Yield each such option with the reason. Only those in `named`, which the user gave, need checking."""
     if not (start := config.model.continue_from):
         return
     yield "model.embeddings_from", f"the run goes on from {start}, which gives all its weights"

@@ -1,4 +1,4 @@
-"""The model as it is before the first step."""
+"""Builds the model that pretraining starts from, out of BERT's embeddings or out of a whole checkpoint."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -32,23 +32,24 @@ from .config import ModelConfig
 
 _TAG_ROWS = list(TAG_TOKENS)
 _HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-# The tuned start's standard deviations. Token vectors have about this length at any width, which suits the tied head.
+# The scales of the tuned start. Token vectors get about this norm at any width, which suits the tied output layer.
+# Position vectors get this share of the tokens' standard deviation, and each query weight's row gets this norm.
 _TOKEN_LENGTH, _POSITION_SHARE, _QUERY_LENGTH = 2.0, 0.7, 0.6
 
 
 def project(embeddings: Tensor, width: int) -> Tensor:
-    """Keep the `width` principal components, scaled to the spread of the originals."""
+    """Keep the `width` principal components, scaled to the standard deviation of the originals."""
     if embeddings.shape[1] == width:
         return embeddings
     centred = (embeddings - embeddings.mean(0)).double()
     components = torch.linalg.eigh(centred.T @ centred).eigenvectors.flip(1)[:, :width]
-    components *= components.gather(0, components.abs().argmax(0, keepdim=True)).sign()  # LAPACKs differ in sign
+    components *= components.gather(0, components.abs().argmax(0, keepdim=True)).sign()  # signs vary between libraries
     projected = (centred @ components).float()
     return projected * embeddings.std() / projected.std()
 
 
 def with_true_shape(config: ModelConfig) -> ModelConfig:
-    """A checkpoint to go on from brings its own."""
+    """With `continue_from`, take the numbers of layers and heads, and the width, from that checkpoint."""
     if not config.continue_from:
         return config
     shape = load_config(config.continue_from)
@@ -59,14 +60,14 @@ def with_true_shape(config: ModelConfig) -> ModelConfig:
 def starting_model(
     config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer, sample: np.ndarray, is_resuming: bool
 ) -> SetForPreTraining:
-    """`sample` holds training tokens, for their frequencies. A resumed run needs only the shape."""
+    """Build the model. `sample` gives the tokens' frequencies. A resumed run skips BERT's embeddings."""
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
     if config.continue_from:
         _require_vocabulary(config.continue_from, tokenizer, corpus)
         settings |= {"grammar_table": "none", "takes_pairs": False}
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
-        if load_config(config.continue_from).grammar == "none":  # so that the encoder starts by computing what it did
+        if load_config(config.continue_from).grammar == "none":  # tags then have no effect at first
             model.get_input_embeddings().weight[_TAG_ROWS] = 0
         has_new_head = lacks_mlm_head(model, new_weights)
     else:
@@ -84,17 +85,17 @@ def starting_model(
 
 def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str) -> None:
     tokens, positions = encoder.embeddings.word_embeddings.weight, encoder.embeddings.position_embeddings.weight
-    width, random_tags = tokens.shape[1], tokens[_TAG_ROWS]  # BERT's unused rows are all but identical
+    width, random_tags = tokens.shape[1], tokens[_TAG_ROWS]  # BERT's unused rows are nearly identical
     tokens.copy_(project(source.word_embeddings.weight[: len(tokens)], width))
     tokens[_TAG_ROWS] = random_tags
     if start == "paper":
         return
     tokens *= _TOKEN_LENGTH / width**0.5 / tokens.std()
-    # Turned at random, so that the leading components of positions and of tokens do not share their axes.
+    # A random rotation keeps the leading components of the positions and of the tokens on different axes.
     theirs = source.position_embeddings.weight[: len(positions)]
-    turned = project(theirs - theirs.mean(0), width) @ torch.linalg.qr(torch.randn(width, width)).Q
-    positions[: len(turned)] = turned * _POSITION_SHARE * tokens.std() / turned.std()
-    # Equal queries and keys attend to similar vectors, and neighbouring positions are similar.
+    rotated = project(theirs - theirs.mean(0), width) @ torch.linalg.qr(torch.randn(width, width)).Q
+    positions[: len(rotated)] = rotated * _POSITION_SHARE * tokens.std() / rotated.std()
+    # With equal query and key weights, a token attends to similar vectors, which include its neighbours' positions.
     for layer in encoder.encoder["layer"]:
         attention = layer.attention["self"]
         attention.key.weight.copy_(attention.query.weight.normal_(0, _QUERY_LENGTH / width**0.5))
@@ -109,10 +110,11 @@ def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> N
 
 
 def embeddings_source(config: ModelConfig, corpus: Corpus) -> str | None:
+    """The checkpoint whose embeddings the model starts from, or None for a random start."""
     return corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from
 
 
-def _is_at_hand(name: str) -> bool:
+def _is_available_offline(name: str) -> bool:
     """Whether a model's weights can be read without a download."""
     if Path(name).expanduser().exists():
         return True
@@ -122,9 +124,9 @@ def _is_at_hand(name: str) -> bool:
 
 
 def start_fingerprints(config: ModelConfig, corpus: Corpus, is_resuming: bool) -> dict[str, str]:
-    """Those of the model that gives a run its first weights. None if that is gone, since a run resumes without it."""
+    """Fingerprint the model that a run starts from. The result is empty if that is gone: resuming needs none."""
     source = config.continue_from or embeddings_source(config, corpus)
-    if source is None or (is_resuming and not _is_at_hand(source)):
+    if source is None or (is_resuming and not _is_available_offline(source)):
         return {}
     with suppress(UserError):  # if the run needs the model, loading it says what is wrong
         return {"weights": model_fingerprint(source), **file_fingerprints(source)}

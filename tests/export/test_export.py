@@ -160,7 +160,7 @@ def test_the_card_has_the_facts_and_nothing_private_is_exported(cli, runs, tmp_p
     cli("export", runs["classifier"], "--out", tmp_path / "out")
     card = ModelCard.load(tmp_path / "out/README.md")
     accuracy = read_json(runs["classifier"] / "metrics.json")["validation"]["accuracy"]
-    assert card.data.pipeline_tag == "text-classification" and f"| accuracy | {accuracy:.4f} |" in card.text
+    assert card.data.pipeline_tag == "text-classification" and f"| accuracy | {accuracy:.1%} |" in card.text
     assert all(
         fact in card.text for fact in ("stage: pretraining", "examples from a local file", "epochs: 3", "## Limits")
     )
