@@ -4,14 +4,25 @@ import gzip
 import re
 import shlex
 
+import pytest
+
+from set_lm import jobs
 from set_lm.cli.parsing import parse
+from set_lm.settings.defaults import dotted
 from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
 
 PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "export.md"]
 
 
-def test_the_manuals_examples_run(cli, bert, tmp_path, monkeypatch):
+def blocks(*pages):
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    return re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.fixture
+def example_files(tmp_path, monkeypatch):
+    """Go to a folder with the input files that the manual names."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "books").mkdir()
     for number, document in enumerate(made_up.documents(20)):
@@ -20,15 +31,32 @@ def test_the_manuals_examples_run(cli, bert, tmp_path, monkeypatch):
     write_csv(tmp_path / "claims.csv", [("claim", "label"), *made_up.reviews(40)])
     (tmp_path / "roles.txt").write_text("\n".join(made_up.bracketed_sentences(20)))
     (tmp_path / "new.txt").write_text("The dog found a box.")
+
+
+def test_the_manuals_examples_run(cli, bert, tmp_path, example_files):
     smaller = {"prepare": ["--tokenizer", bert, "--workers", 1], "pretrain": [*TINY_PRETRAINING, "--train.steps", 5]}
-    text = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
-    for language, block in re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL):
+    for language, block in blocks(*PAGES):
         if language == "python":
             exec(block)
         else:
             for _, command, *arguments in map(shlex.split, block.splitlines()):
                 cli(command, *arguments, *smaller.get(command, ()))
     assert (tmp_path / "exports/claims/README.md").exists() and (tmp_path / "runs/comparison/report.html").exists()
+
+
+def test_the_examples_of_running_jobs_from_python_run(bert, tmp_path, example_files, monkeypatch, capsys):
+    model = {"layers": 2, "heads": 2, "width": 32}
+    smaller = {"prepare": {"tokenizer": bert, "workers": 1}, "pretrain": {"model": model, "train.batch_size": 16}}
+
+    def run_smaller(command, run=jobs.run, **settings):
+        settings = dotted(settings | smaller.get(command, {}))
+        return run(command, **settings | ({"train.steps": 5} if settings.get("train.steps") else {}))
+
+    monkeypatch.setattr(jobs, "run", run_smaller)
+    for _, block in blocks("python.md"):
+        exec(block)
+    assert (tmp_path / "notebook/export/README.md").exists() and (tmp_path / "notebook/answers.jsonl").exists()
+    assert capsys.readouterr().out.endswith("--train.steps is 0; it must be at least 1.\n")
 
 
 def test_the_other_commands_parse():

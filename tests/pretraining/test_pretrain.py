@@ -25,7 +25,7 @@ from tests.helpers import TINY_PRETRAINING, contents, json_lines, read_json, run
 WITHOUT_SHAPE = TINY_PRETRAINING[TINY_PRETRAINING.index("--objective.validation_pairs") :]
 
 
-def test_a_run_learns_and_leaves_what_it_should(pretrained):
+def test_a_run_learns_and_writes_its_results(pretrained):
     log = json_lines((pretrained / "metrics.jsonl").read_text())
     assert [line["step"] for line in log] == list(range(10, 151, 10))
     assert log[-1]["mlm_loss"] < 0.6 * log[0]["mlm_loss"] and log[0]["tokens_per_s"] > 0
@@ -162,7 +162,7 @@ def test_the_paper_presets_carry_the_papers_recipe():
         assert config.objective == ObjectiveConfig(label_smoothing=0.1, mask_rate=0.15, softmax="full")
 
 
-def test_a_dry_run_foretells_the_real_one_and_writes_nothing(cli, corpus, pretrained, tmp_path):
+def test_a_dry_run_predicts_the_real_one_and_writes_nothing(cli, corpus, pretrained, tmp_path):
     options = ["--out", tmp_path / "run", *TINY_PRETRAINING, "--train.steps", 150, "--dry-run"]
     shown = dict(re.findall(r"^(\S.*?)  +(\S.*?) *$", cli("pretrain", "--data", corpus, *options), re.MULTILINE))
     figures = {name: float(shown[name].replace(",", "")) for name in ("parameters", "tokens", "passes over the corpus")}

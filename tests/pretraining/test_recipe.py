@@ -1,4 +1,4 @@
-"""The parts of the recipe that a falling MLM loss does not vouch for."""
+"""The parts of the recipe that could be broken even though the MLM loss falls."""
 
 import random
 

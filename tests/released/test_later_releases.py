@@ -25,7 +25,7 @@ def test_every_added_setting_says_what_older_runs_did(name):
 
 
 def started_by(release, command, cli):
-    """The command of a run in the archive, or of the same run as today's code writes it."""
+    """Return the command of a run in the archive, or start the same run with today's code and return that."""
     if release == "first":
         return command.split()
     arguments = [*command.split(), "--out", "todays"]
