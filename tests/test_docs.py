@@ -3,6 +3,7 @@
 import gzip
 import re
 import shlex
+from importlib.util import find_spec
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
 
 PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "export.md"]
+OPTIONAL_PACKAGES = ["peft", "sentence_transformers"]  # their examples run only where they are installed
 
 
 def blocks(*pages):
@@ -37,7 +39,8 @@ def test_the_manuals_examples_run(cli, bert, tmp_path, example_files):
     smaller = {"prepare": ["--tokenizer", bert, "--workers", 1], "pretrain": [*TINY_PRETRAINING, "--train.steps", 5]}
     for language, block in blocks(*PAGES):
         if language == "python":
-            exec(block)
+            if all(find_spec(package) for package in OPTIONAL_PACKAGES if package in block):
+                exec(block)
         else:
             for _, command, *arguments in map(shlex.split, block.splitlines()):
                 cli(command, *arguments, *smaller.get(command, ()))
