@@ -5,6 +5,7 @@ Both ways move whole groups of examples, so that copies of an example (see `leak
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +18,9 @@ class TextSplit:
 
     texts: list[tuple[str, ...]]
     labels: np.ndarray | None  # class numbers or values; None for a test set without labels
+
+    def rows(self, mask: np.ndarray) -> "TextSplit":
+        return TextSplit(list(compress(self.texts, mask.tolist())), None if self.labels is None else self.labels[mask])
 
 
 def stratified_holdout(labels: np.ndarray, classes: list[str], groups: np.ndarray, share: float) -> np.ndarray:

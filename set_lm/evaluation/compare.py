@@ -96,27 +96,24 @@ def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, 
             continue
         interval = paired_interval(scores - base_scores, resampled - base_resampled)
         variants[name] |= {"difference": (scores - base_scores).mean(), "interval": interval}
-        variants[name] |= {
-            "verdict": verdict(interval, len(runs)),
-            **_wins_and_losses(data.task, split, base_predictions, predictions[0]),
-        }
+        variants[name]["verdict"] = verdict(interval, len(runs))
+        variants[name] |= _wins_and_losses(data.task, split, base_predictions, predictions[0])
+    seeds = len(base_scores)
     comparison = {
         "metric": metric,
         "split": split,
         "examples": len(base_predictions),
-        "seeds": len(base_scores),
+        "seeds": seeds,
         "majority_baseline": summaries[BASELINE]["majority_baseline"][split][metric],
         "is_regression": scored[0].is_regression,
         "overlaps": data.overlaps,
         "notes": summaries[BASELINE]["notes"],
-        "conclusion": _conclusion(variants, len(base_scores), split),
+        "conclusion": _conclusion(variants, seeds, split),
         "variants": variants,
         "names_in_report": _names_in_report(list(variants)),
     }
     renamed = {shown: variants[name] for name, shown in comparison["names_in_report"].items()}
-    page = render_report(
-        comparison | {"variants": renamed, "conclusion": _conclusion(renamed, len(base_scores), split)}
-    )
+    page = render_report(comparison | {"variants": renamed, "conclusion": _conclusion(renamed, seeds, split)})
     write_bytes(out / REPORT, page.encode("utf-8", "replace"))
     write_json(out / METRICS, comparison)
     return comparison
@@ -135,5 +132,5 @@ def _conclusion(variants: dict[str, dict[str, Any]], seeds: int, split: str) -> 
     elif not lines:
         lines.append("No variant differs from the baseline by more than seed and test-set noise.")
     if split == VALIDATION:
-        lines.append("There is no labelled test set: these are scores on the dev set, which also chose any rate.")
+        lines.append("There is no labelled test set. Scores are on the dev set, which also chose between any rates.")
     return lines

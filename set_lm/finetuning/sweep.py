@@ -175,9 +175,8 @@ class _Runner:
     def _predict(self, model: Any, split: str) -> list[Answer]:
         """Predictions are made in float32, so that they equal those of `set-lm predict`."""
         examples = self._encoded[0][split]
-        logits = self.runtime.evaluate(
-            model, LazyExamples(examples.lengths, examples.picker()), partial(self.data.task.logits, model)
-        )
+        lazy = LazyExamples(examples.lengths, examples.picker())
+        logits = self.runtime.evaluate(model, lazy, partial(self.data.task.logits, model))
         return self.data.task.decode(self.data.splits[split], np.concatenate(logits))
 
     def _validate(self, model: Any) -> dict[str, float]:
@@ -200,9 +199,8 @@ class _Runner:
 
         def write() -> None:
             for split, lines in predictions.items():
-                write_bytes(
-                    folder / f"predictions-{split}.jsonl", "".join(json.dumps(x) + "\n" for x in lines).encode()
-                )
+                text = "".join(json.dumps(line) + "\n" for line in lines)
+                write_bytes(folder / f"predictions-{split}.jsonl", text.encode())
             write_results(folder, model, self.tokenizer, metrics)
             remove_checkpoints(saved_steps(folder), folder / FINAL)
             with suppress(OSError):  # there were none, or the folder holds something of the user's

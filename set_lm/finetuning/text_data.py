@@ -2,8 +2,8 @@
 
 from collections import Counter
 from functools import partial
-from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,15 +29,7 @@ MAX_CLASSES = 2_000
 
 
 def _text_data(
-    config: ClassifyConfig | GlueConfig,
-    task: Classification,
-    splits: dict[str, TextSplit],
-    *,
-    overlaps: list[str],
-    notes: list[str],
-    text_columns: list[str],
-    metric: str = CLASS_METRICS[0],
-    origin: str = "a local file",
+    task: Classification, splits: dict[str, TextSplit], metric: str, origin: str, **other_fields: Any
 ) -> LabelledData:
     contents = {name: [one.texts, None if one.labels is None else one.labels.tolist()] for name, one in splits.items()}
     return LabelledData(
@@ -45,11 +37,9 @@ def _text_data(
         splits=splits,
         scored_splits=[name for name, split in splits.items() if name != TRAIN and split.labels is not None],
         metric=metric,
-        model_settings={"classifier_hidden_size": config.classifier_size, "text_columns": text_columns},
         description=f"{len(splits[TRAIN].texts):,} examples from {origin}",
         fingerprint=digest_of([[] if task.problem_type == REGRESSION else task.labels, contents]),
-        notes=notes,
-        overlaps=overlaps,
+        **other_fields,
     )
 
 
@@ -64,13 +54,13 @@ def read_glue_data(config: GlueConfig) -> LabelledData:
     task = Classification(labels, problem_type, len(columns) == 2, compute_metrics=partial(glue_metrics, name))
     labelled = {split: one.texts for split, one in splits.items() if one.labels is not None}
     overlaps = overlaps_between(copy_groups(labelled, ModelView(config.model, config.max_length)))
+    settings = {"classifier_hidden_size": config.classifier_size, "text_columns": columns}
     metric, origin = dataset.metrics[0], f"GLUE {dataset.folder}"
-    return _text_data(
-        config, task, splits, overlaps=overlaps, notes=notes, text_columns=columns, metric=metric, origin=origin
-    )
+    return _text_data(task, splits, metric, origin, model_settings=settings, notes=notes, overlaps=overlaps)
 
 
 def read_class_data(config: ClassifyConfig) -> LabelledData:
+    """Read the user's files and say what they hold. Without --dev, a stratified share of the rows is held out."""
     given = {TRAIN: config.data, VALIDATION: config.dev, TEST: config.test}
     paths = {split: Path(file).expanduser() for split, file in given.items() if file}
     require_encoding_applies(config.encoding, paths.values())
@@ -98,23 +88,19 @@ def read_class_data(config: ClassifyConfig) -> LabelledData:
     labels = {split: np.array([numbers[row.label.casefold()] for row in rows[split]]) for split in rows}
     splits = {split: TextSplit(texts[split], labels[split]) for split in rows}
     task = Classification(list(names.values()), SINGLE_LABEL, takes_pairs=len(first.text) == 2)
-    data_of = partial(
-        _text_data, config, task, notes=list(dict.fromkeys(notes)), text_columns=files[TRAIN].text_columns
-    )
+    settings = {"classifier_hidden_size": config.classifier_size, "text_columns": files[TRAIN].text_columns}
+    notes = list(dict.fromkeys(notes))
+    data_of = partial(_text_data, metric=CLASS_METRICS[0], origin="a local file", model_settings=settings, notes=notes)
     if VALIDATION in splits:
-        return data_of(splits, overlaps=overlaps_between(groups))
+        return data_of(task, splits, overlaps=overlaps_between(groups))
 
     def with_dev_set(kept_together: np.ndarray) -> LabelledData:
         is_held_out = stratified_holdout(labels[TRAIN], task.labels, kept_together, config.dev_share)
         masks = {TRAIN: ~is_held_out, VALIDATION: is_held_out}
-        cut = {
-            name: TextSplit(list(compress(texts[TRAIN], mask.tolist())), labels[TRAIN][mask])
-            for name, mask in masks.items()
-        }
+        all_splits = {name: splits[TRAIN].rows(mask) for name, mask in masks.items()}
+        all_splits |= {name: split for name, split in splits.items() if name != TRAIN}
         crossing = overlaps_between({name: groups[TRAIN][mask] for name, mask in masks.items()})
-        return data_of(
-            cut | ({TEST: splits[TEST]} if TEST in splits else {}), overlaps=[*crossing, *overlaps_between(groups)]
-        )
+        return data_of(task, all_splits, overlaps=[*crossing, *overlaps_between(groups)])
 
     exact_texts = ("\n".join(text).casefold() for text in texts[TRAIN])
     data = split_as_recorded(config.out, with_dev_set, groups[TRAIN], exact_texts)
