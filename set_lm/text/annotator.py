@@ -14,6 +14,7 @@ from .tags import NONE_TAG_ID, TagSet
 GRAMMAR_IDS, DEPENDENCY_IDS = TAG_INPUTS = ("grammar_ids", "dependency_ids")
 # For each of the model's tag inputs, one id for each word. A last entry, FENNONE, is what "word -1" looks up.
 WordTags = dict[str, np.ndarray]
+_NO_TAG = np.array([NONE_TAG_ID], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,6 @@ class Annotation:
     word_spans: np.ndarray  # (words, 2): start and end; the one source of word boundaries
     word_tags: np.ndarray  # (words + 1,): NLTK's tags, by which prediction finds verbs
     tags: WordTags
-
-    @property
-    def word_starts(self) -> np.ndarray:
-        return self.word_spans[:, 0]
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:
         """The number of the word that holds each character, and -1 for offset -1. Fastest when offsets mostly rise.
@@ -79,7 +76,7 @@ class Annotator(Protocol):
 
 def ending_in_no_tag(tags: np.ndarray) -> np.ndarray:
     """One id for each word, in the form that `WordTags` holds."""
-    return np.append(tags, np.uint8(NONE_TAG_ID))
+    return np.concatenate((tags, _NO_TAG))
 
 
 @njit(cache=True)
