@@ -4,6 +4,7 @@
 #SBATCH --job-name set-lm-finetune
 #SBATCH --gpus-per-node 1
 #SBATCH --cpus-per-task 4
+#SBATCH --mem 16G
 #SBATCH --time 2:00:00
 #SBATCH --signal B:USR1@120
 #SBATCH --requeue

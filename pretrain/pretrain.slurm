@@ -5,6 +5,7 @@
 #SBATCH --ntasks-per-node 1
 #SBATCH --gpus-per-node 4
 #SBATCH --cpus-per-task 8
+#SBATCH --mem 48G
 #SBATCH --time 4:00:00
 #SBATCH --signal B:USR1@180
 #SBATCH --requeue

@@ -52,7 +52,8 @@ class Failure(Exception):
 
 
 class Check:
-    def __init__(self, report: Path, scratch: Path, minutes: float, is_small: bool) -> None:
+    def __init__(self, report: Path, scratch: Path, parts: list[str], minutes: float, is_small: bool) -> None:
+        self.parts, self.is_exclusive = parts, False
         self._report, self._scratch, self._is_small = report.open("x", buffering=1), scratch, is_small
         self._started = time.monotonic()
         self._deadline = self._started + 60 * minutes
@@ -123,6 +124,9 @@ class Check:
                 versions.append(f"{package} {version(package)}")
         self.say("machine", f"{platform.platform()}, {os.cpu_count()} CPUs; {', '.join(versions)}")
         self.has_gpu = "cuda process" in self.python("machine", "-c", DESCRIBE_DEVICE, share=0.5)
+        if self.has_gpu and shutil.which("nvidia-smi"):  # some clusters allow only one process on a card
+            modes = subprocess.run(["nvidia-smi", "-q", "-d", "COMPUTE"], capture_output=True, text=True, check=False)
+            self.is_exclusive = "Exclusive" in modes.stdout
         if not self.has_gpu and not self._is_small:
             raise Failure("there is no GPU here, so the other parts run at small size on the CPU")
 
@@ -156,9 +160,11 @@ class Check:
         return None
 
     def speed(self, preset: str) -> None:
+        # A preset may take a little more than an even share of the time, but not all that the later ones need.
+        share = min(1.3 / len([name for name in self.parts if name in PRESETS and name not in self.outcomes]), 1)
         steps = ["--steps", 3, "--peer-steps", 1] if self._size else ["--steps", PRESETS[preset]]
         options = ["--config", preset, *RANDOM_START, *self._size, *steps, "--peers", "modernbert", "--profile"]
-        self.python(preset, "scripts/bench/pretrain.py", self.corpus(preset), *options)
+        self.python(preset, "scripts/bench/pretrain.py", self.corpus(preset), *options, share=share)
 
     def attempt(self, part: str) -> None:
         try:
@@ -183,7 +189,7 @@ def main() -> int:
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
-        check = Check(report, Path(scratch), options.minutes, options.small)
+        check = Check(report, Path(scratch), wanted, options.minutes, options.small)
         try:
             check.attempt("machine")
             # Nothing is timed in these two, and they mostly wait for the compiler, so they run side by side.
@@ -191,6 +197,7 @@ def main() -> int:
             threads = [threading.Thread(target=check.attempt, args=[part], daemon=True) for part in untimed]
             for thread in threads:
                 thread.start()
+                thread.join(None if check.is_exclusive else 0)
             for thread in threads:
                 thread.join()
             for preset in (part for part in wanted if part in PRESETS):

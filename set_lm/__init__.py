@@ -20,7 +20,7 @@ __all__ = list(_HOMES)
 
 register_when_needed()
 register_post_import_hook(lambda _: import_module(f"{__name__}.text.numba_cache"), "numba")
-register_post_import_hook(lambda _: import_module(f"{__name__}.kernels.dispatch").switch_on(), f"{__name__}.model.ops")
+register_post_import_hook(lambda _: import_module(f"{__name__}.kernels.dispatch"), f"{__name__}.model.ops")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Makes transformers' Auto classes know ours once `set_lm` is imported, without importing either a moment earlier."""
+"""Registers our classes with transformers' Auto classes. Import hooks put that off until transformers is in use."""
 
 from functools import cache
 from typing import Any

@@ -173,7 +173,7 @@ def main():
         head = 2 * masked * shape.hidden_size * (shape.hidden_size + classes)
         flops += 3 * (forward_flops(shape, torch.from_numpy(examples.lengths), masked + size) + head)
     ours, peak = tokens / elapsed, matmul_peak(runtime.device, DTYPES[runtime.precision])
-    share = f"{flops / elapsed / peak:.0%} of the measured matmul peak of {peak / 1e9:,.0f} GFLOP/s"
+    share = f"{flops / elapsed / 1e9:,.0f} GFLOP/s: {flops / elapsed / peak:.0%} of the measured matmul peak"
     report("set-lm", ours, "tokens/s", f"{size * options.steps / elapsed:,.0f} pairs/s, {share}")
     if options.profile:
         show_profile(stepper, timed[:3], runtime.device)

@@ -1,4 +1,4 @@
-"""Examples as flat arrays, how a batch is shared out, and the tensors that a step takes."""
+"""Examples as flat arrays, how a batch is split over processes and micro-batches, and its tensors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -12,8 +12,8 @@ from torch import Tensor
 from set_lm.model.tokens import IGNORED, Tokens
 
 T = TypeVar("T")
-# For tokens, labelled rows and sequences: on a CPU, and on a GPU, where a little filler costs nothing.
-_LEAST_STEPS = ((16, 16, 8), (512, 256, 64))
+# The numbers of tokens, labelled tokens and sequences are rounded up to multiples of at least these.
+_CPU_MULTIPLES, _GPU_MULTIPLES = (16, 16, 8), (512, 256, 64)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Examples:
         return replace(self, labels=np.full_like(self.labels, IGNORED), token_labels=token_labels)
 
     def label_counts(self) -> tuple[int, int]:
-        """Of tokens and of sequences."""
+        """How many tokens have a label, and how many sequences."""
         tokens = 0 if self.token_labels is None else np.count_nonzero(self.token_labels != IGNORED)
         return int(tokens), int(np.count_nonzero(self.labels != IGNORED))
 
@@ -62,15 +62,15 @@ class LazyExamples:
     build: Callable[[np.ndarray], Examples]
 
     def micro_batches(self, rank: int, processes: int, token_budget: int) -> list[np.ndarray]:
-        """The example numbers of each forward pass of one process, of which some may be empty.
+        """The example numbers of each micro-batch of one process, of which some may be empty.
 
-        The budget decides only how a process's share is cut. With equal budgets, all get equally many passes.
+        The budget decides only how a process's share is cut. With equal budgets, all get equally many micro-batches.
         """
         ends = np.cumsum(self.lengths)
-        passes = -(-int(ends[-1]) // (processes * token_budget))
-        if processes * passes == 1:
+        count = -(-int(ends[-1]) // (processes * token_budget))
+        if processes * count == 1:
             return [np.arange(len(ends))]
-        tokens_before = np.arange(rank * passes, (rank + 1) * passes + 1) * ends[-1] // (processes * passes)
+        tokens_before = np.arange(rank * count, (rank + 1) * count + 1) * ends[-1] // (processes * count)
         return [np.arange(start, end) for start, end in pairwise(np.searchsorted(ends, tokens_before, side="right"))]
 
     def subset(self, numbers: np.ndarray) -> "LazyExamples":
@@ -93,7 +93,7 @@ def positions(lengths: np.ndarray) -> np.ndarray:
 
 
 def _rounded_up(count: int, least_step: int) -> int:
-    """To a step of at most 1/32 of the count: oneDNN and CUDA graphs both prepare anew for each shape they meet."""
+    """Round up by at most 1/32. oneDNN and CUDA graphs both do work for each new shape, so shapes should repeat."""
     step = max(least_step, 1 << max(count.bit_length() - 6, 0))
     return max(-(-count // step), 1) * step
 
@@ -110,56 +110,56 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def to_batch(examples: Examples, device: torch.device, max_length: int, step: int = 0) -> Batch:
-    """Sizes are rounded up with unlabelled filler, which comes last. `max_length` is the model's limit."""
+    """The tensors of a micro-batch, with unlabelled padding at their ends. `max_length` is the model's limit."""
 
-    def tensor(values: np.ndarray, size: int, filler: int, dtype: type = np.int64) -> Tensor:
-        padded: np.ndarray = np.full(size, filler, np.float32 if values.dtype.kind == "f" else dtype)
+    def tensor(values: np.ndarray, size: int, fill: int, dtype: type = np.int64) -> Tensor:
+        padded: np.ndarray = np.full(size, fill, np.float32 if values.dtype.kind == "f" else dtype)
         padded[: len(values)] = values
         return to_device(torch.from_numpy(padded), device)
 
     real, longest = len(examples.ids), padded_length(examples.lengths, max_length)
-    is_alone = len(examples) == 1  # one sentence is answered soonest without filler
-    token_step, row_step, sequence_step = _LEAST_STEPS[device.type == "cuda"]
+    is_alone = len(examples) == 1  # one sentence is answered soonest without padding
+    token_step, row_step, sequence_step = _GPU_MULTIPLES if device.type == "cuda" else _CPU_MULTIPLES
     size = real if is_alone else _rounded_up(real, token_step)
-    filler = [min(longest, size - start) for start in range(real, size, longest)]
-    lengths = np.append(examples.lengths, filler) if filler else examples.lengths
+    padding = [min(longest, size - start) for start in range(real, size, longest)]
+    lengths = np.append(examples.lengths, padding) if padding else examples.lengths
     sequences = 1 if is_alone else _rounded_up(len(lengths), sequence_step)
     ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
     )
-    bounds = np.full(sequences + 1, size)
-    bounds[: len(lengths)] = np.cumsum(lengths) - lengths
+    cu_seqlens = np.full(sequences + 1, size)
+    cu_seqlens[: len(lengths)] = np.cumsum(lengths) - lengths
     token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
     labelled = np.flatnonzero(token_labels != IGNORED)
     row_count = _rounded_up(len(labelled), row_step)
-    # Filler rows name different tokens, since a GPU is slow to add many gradients into the same row.
+    # Padding rows name different tokens, since a GPU is slow to add many gradients into the same row.
     rows = np.append(labelled, np.arange(row_count - len(labelled)) % size)
     return Batch(
-        Tokens(ids, grammar, dependencies, segments, places, tensor(bounds, sequences + 1, 0, np.int32), longest),
+        Tokens(ids, grammar, dependencies, segments, places, tensor(cu_seqlens, sequences + 1, 0, np.int32), longest),
         tensor(examples.labels, sequences, IGNORED),
         tensor(rows, row_count, 0),
         tensor(token_labels[labelled], row_count, IGNORED),
-        tensor(np.append(rows, bounds[:-1].clip(max=size - 1)), row_count + sequences, 0),
+        tensor(np.append(rows, cu_seqlens[:-1].clip(max=size - 1)), row_count + sequences, 0),
         tensor(np.array([step]), 1, 0),
     )
 
 
 def evaluation_tokens(device: torch.device) -> int:
-    """For one forward pass: what stays in a CPU's cache, and what keeps a GPU busy."""
+    """The size of a micro-batch for scoring: small enough for a CPU's cache, or large enough to keep a GPU busy."""
     return 2048 if device.type == "cpu" else 16_384
 
 
 def evaluate_batches(
-    model: Any, plan: LazyExamples, passes: list[np.ndarray], compute: Callable[[Examples, Batch], T]
+    model: Any, dataset: LazyExamples, micro_batches: list[np.ndarray], compute: Callable[[Examples, Batch], T]
 ) -> list[T]:
-    """`compute` for each forward pass that has examples, without dropout or gradients."""
+    """The results of `compute` for each micro-batch that has examples, without dropout or gradients."""
     was_training, limit, device = model.training, model.config.max_position_embeddings, model.device
     if was_training:
         model.eval()
     try:
         with torch.no_grad():
-            built = (plan.build(numbers) for numbers in passes if len(numbers))
+            built = (dataset.build(numbers) for numbers in micro_batches if len(numbers))
             return [compute(examples, to_batch(examples, device, limit)) for examples in built]
     finally:
         if was_training:

@@ -5,7 +5,7 @@ import platform
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel and faults it in again, which slows a CPU step."""
+    """glibc gives each freed tensor back to the system, and the page faults of the next slow a CPU step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, most_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

@@ -1,6 +1,10 @@
 """Whether a job runs on GPUs or on CPUs, and in which precision. A job never falls back to CPUs unasked."""
 
+import atexit
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import torch
 
@@ -83,11 +87,18 @@ def require_working_gpu(device: torch.device) -> None:
         raise _unusable(_visible_cards(), first_line(error)) from error
 
 
+def give_triton_a_cache() -> None:
+    """Triton keeps its compiled kernels in the home folder, which is read-only in many clusters' containers."""
+    if not ({"TRITON_CACHE_DIR", "TRITON_HOME"} & os.environ.keys() or os.access(Path.home(), os.W_OK)):
+        os.environ["TRITON_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="triton-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
 def _has_bf16(on_gpu: bool) -> bool:
-    """In hardware: emulated, it is slower than float32."""
+    """Whether the hardware has bfloat16. Where it is emulated, it is slower than float32."""
     if on_gpu:
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
 
 
 def choose_precision(asked: str, on_gpu: bool) -> str:

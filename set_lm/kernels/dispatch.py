@@ -90,6 +90,5 @@ def vocabulary_loss(
     return plain.vocabulary_loss(hidden, weight, bias, targets, smoothing)
 
 
-def switch_on() -> None:
-    """Make every model of this package use the functions above. `switches` then says which kernels those may call."""
-    vars(plain.ops).update({name: globals()[name] for name in vars(plain.ops)})
+# Importing this module makes every model of the package use it. `switches` then says which kernels it may call.
+vars(plain.ops).update({name: globals()[name] for name in vars(plain.ops)})

@@ -48,7 +48,7 @@ def _loss_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([row_losses(logits, labels).sum(), (logits.argmax(1) == labels).sum()])
 
 
-def validate(model: SetForPreTraining, plan: LazyExamples, runtime: Runtime) -> dict[str, float]:
+def validate(model: SetForPreTraining, held_out: LazyExamples, runtime: Runtime) -> dict[str, float]:
     def tally(examples: Examples, batch: Batch) -> list[list[float]]:
         with runtime.autocast():
             masked, next_logits = _encode(model, batch)
@@ -56,6 +56,6 @@ def validate(model: SetForPreTraining, plan: LazyExamples, runtime: Runtime) -> 
         scores = torch.stack([words, _loss_and_hits(next_logits, batch.labels)], dim=1)
         return [*scores.tolist(), list(examples.label_counts())]
 
-    totals = np.sum(runtime.evaluate(model, plan, tally), axis=0)
+    totals = np.sum(runtime.evaluate(model, held_out, tally), axis=0)
     scores = (totals[:2] / totals[2]).flatten().tolist()
     return dict(zip(("mlm_loss", "nsp_loss", "mlm_accuracy", "nsp_accuracy"), scores, strict=True))

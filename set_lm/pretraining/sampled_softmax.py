@@ -1,7 +1,8 @@
-"""The MLM loss over a part of the vocabulary, which costs a small model a fifth of its step when whole.
+"""A sampled softmax: the MLM loss over a part of the vocabulary. The full softmax is a fifth of a small model's step.
 
-A step's candidates are the commonest tokens, one in every `STRIDE` of the others, and each row's own target. A rare
-token's logit is raised by the logarithm of `STRIDE`, so the model learns its true probability.
+A step's candidates are the commonest tokens, one in every `STRIDE` of the rare ones, and each token's own target.
+A rare candidate stands for `STRIDE` tokens, so its logit is raised by log(`STRIDE`), and the model still learns the
+true probabilities.
 The candidates depend only on the step, so any number of processes computes the same loss.
 """
 
@@ -30,7 +31,7 @@ class SampledSoftmax:
 
     @classmethod
     def of(cls, sample: np.ndarray, vocabulary: int, device: torch.device) -> "SampledSoftmax":
-        """`sample` holds tokens as they occur."""
+        """`sample` holds token ids from the corpus, which show how common each is."""
         by_frequency = torch.from_numpy(np.argsort(-np.bincount(sample, minlength=vocabulary), kind="stable"))
         rare_count = (vocabulary - vocabulary // STRIDE) // STRIDE * STRIDE
         common, rare = by_frequency.split([vocabulary - rare_count, rare_count])
@@ -41,7 +42,7 @@ class SampledSoftmax:
         return cls(candidates.to(device), places.to(device), boosts.to(device))
 
     def loss(self, decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
-        """Summed over the labelled rows."""
+        """The loss to optimize, summed over the masked tokens."""
         turn, targets, count = batch.step % STRIDE, batch.row_labels.clamp(min=0), self.candidates.shape[1]
         places, ids = self.places[turn, targets], torch.cat([self.candidates[turn][0], targets])
         weight, own_weight = functional.embedding(ids, decoder.weight).split([count, targets.shape[0]])
@@ -57,10 +58,10 @@ class SampledSoftmax:
 
 @torch.no_grad()
 def estimated_plain_loss(decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
-    """The summed cross-entropy over the whole vocabulary, from one labelled token of each sequence."""
-    bounds = batch.tokens.cu_seqlens.long()
-    firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, bounds[-1]), bounds)
-    counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * bounds.diff()
+    """An estimate of the full softmax's summed loss, for the log, from one masked token of each sequence."""
+    cu_seqlens = batch.tokens.cu_seqlens.long()
+    firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, cu_seqlens[-1]), cu_seqlens)
+    counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * cu_seqlens.diff()
     rows = (firsts[:-1] + any_number % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)
     losses = functional.cross_entropy(
         ops.linear(hidden[rows], decoder).float(), batch.row_labels[rows], reduction="none"

@@ -1,12 +1,13 @@
-"""From one step's batches to new weights: by ourselves, or through DeepSpeed. Both engines have the same methods."""
+"""From one step's micro-batches to new weights, with or without DeepSpeed. Both engines have the same methods."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from set_lm.data.batches import Batch, LazyExamples
+from set_lm.data.batches import Batch
 from set_lm.errors import UserError
 
 from .gradients import Gradients
@@ -16,7 +17,7 @@ from .optimizer import Optimizer
 from .runtime import Runtime
 from .token_budget import TokenBudget, is_out_of_memory, lowered
 
-# For a token budget: how many micro-batches this process then has, and those.
+# Given a token budget, returns the number of this process's micro-batches, and the micro-batches themselves.
 MicroBatches = Callable[[int], tuple[int, Iterable[Batch]]]
 _ZERO_SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 
@@ -55,12 +56,12 @@ class PlainEngine:
     ) -> None:
         self._optimizer, self._runtime, self.budget = optimizer, runtime, TokenBudget(tokens)
         for parameter in optimizer.parameters if runtime.processes > 1 else []:
-            torch.distributed.broadcast(parameter.detach(), 0)  # unlike processors may round the start differently
+            torch.distributed.broadcast(parameter.detach(), 0)  # different processors may round the start differently
         optimizer.allocate_state()
         self._gradients = Gradients(objective, losses, runtime.autocast, replays, is_flat=runtime.processes > 1)
         self._update = WeightUpdate(optimizer, runtime, replays)
 
-    def step(self, plan: LazyExamples, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
+    def step(self, lengths: np.ndarray, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         """Minimize the sum over all processes of the losses times `weights`. Returns this process's logged sums."""
         gradients, weights = self._gradients, self._update.scaled(weights)
 
@@ -69,7 +70,7 @@ class PlainEngine:
                 gradients.add(batch, weights)
 
         # No other process takes part in this, so one that runs out of memory can start over by itself.
-        self.budget.run(accumulate, plan.lengths, gradients.discard)
+        self.budget.run(accumulate, lengths, gradients.discard)
         if gradients.flat is not None:
             self._runtime.sum(gradients.flat)
         self._update()
@@ -93,7 +94,7 @@ class PlainEngine:
 
 
 class _ZeroModule(nn.Module):
-    """DeepSpeed hooks into a module's `forward`."""
+    """DeepSpeed needs the losses to be computed in a module's `forward`."""
 
     def __init__(self, objective: Objective, losses: Losses) -> None:
         super().__init__()
@@ -114,7 +115,7 @@ class ZeroEngine:
         optimizer.is_partitioned = True
         optimizer.set_weights(exact_weights)  # ZeRO made its float32 copy from the model in 16 bits
 
-    def step(self, plan: LazyExamples, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
+    def step(self, lengths: np.ndarray, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
         accelerator, sums = self._runtime.accelerator, torch.zeros_like(weights)
         count, batches = micro_batches(self.budget.tokens)
         try:
@@ -122,11 +123,11 @@ class ZeroEngine:
                 accelerator.sync_gradients = done == count  # then backward also clips and steps
                 losses, logged = self._module(batch)
                 sums += logged.detach()
-                accelerator.backward((losses * weights).sum() * self._runtime.processes)  # it averages over them
+                accelerator.backward((losses * weights).sum() * self._runtime.processes)  # DeepSpeed averages
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
-            tokens = lowered(int(plan.lengths.sum()) // (count * self._runtime.processes))
+            tokens = lowered(int(lengths.sum()) // (count * self._runtime.processes))
             raise UserError(
                 "A GPU ran out of memory in the middle of a DeepSpeed step, which cannot be repeated. To go on from "
                 f"the last checkpoint, run the same command with --train.tokens_per_device {tokens}."

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.data.batches import LazyExamples
 from set_lm.kernels.gpu.availability import fits_tensor_cores, has_flash_attention, why_no_triton
 from set_lm.kernels.switches import CPU_KERNELS, FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
 from set_lm.progress import explained
 
-from .objective import Losses, Objective, stacked_losses
+from .objective import Losses, Training, stacked_losses
 from .runtime import Runtime
 from .self_check import COMPILE, CUDA_GRAPHS, SelfCheck
 from .token_budget import CPU_TOKENS
@@ -31,7 +30,7 @@ class FastPaths:
 
 
 def has_short_sequences(lengths: np.ndarray) -> bool:
-    """By the length of the sequence that an average token lies in, since long sequences take most of the time."""
+    """Judged by the length of an average token's sequence, since long sequences take most of the time."""
     return bool(np.average(lengths, weights=lengths) <= _LONGEST_FOR_TRITON)
 
 
@@ -41,13 +40,15 @@ def suitable_paths(model: Any, lengths: np.ndarray, runtime: Runtime, compiles: 
     if runtime.device.type != "cuda":
         return [CPU_KERNELS] * config.kernels + [COMPILE] * bool(config.compile)
     fuses_attention = fits_tensor_cores(runtime.dtype, shape.hidden_size // shape.num_attention_heads)
+    # ZeRO lays the weights end to end, and compiled code needs each to start at a multiple of 16 bytes.
+    is_aligned = not runtime.uses_zero or shape.hidden_size % 8 == shape.intermediate_size % 8 == 0
     suits = {
         FLASH_ATTENTION: fuses_attention and has_flash_attention(),
         TRITON_ATTENTION: config.kernels and fuses_attention and has_short_sequences(lengths),
         # The kernel's gradients are not scaled, so they would underflow in float16.
         TRITON_LOSS: config.kernels and runtime.precision == "bf16" and model.get_output_embeddings() is not None,
         # The compiler chooses its kernels by the first batch that it sees and by timing them, so runs may differ.
-        COMPILE: compiles and not config.deterministic if config.compile is None else config.compile,
+        COMPILE: is_aligned and (compiles and not config.deterministic if config.compile is None else config.compile),
         # DeepSpeed moves gradients as they appear, which a graph's fixed buffers do not allow.
         CUDA_GRAPHS: config.cuda_graphs and not runtime.uses_zero,
     }
@@ -55,7 +56,7 @@ def suitable_paths(model: Any, lengths: np.ndarray, runtime: Runtime, compiles: 
 
 
 def compiled(losses: Losses, activations: int) -> Losses:
-    """One graph for all sizes of batch. `activations` is a usual batch's tokens times the model's width."""
+    """Compile one graph for all sizes of batch. `activations` is a usual batch's tokens times the model's width."""
     torch._dynamo.config.specialize_float = True
     torch.fx.experimental._config.use_duck_shape = False  # sizes that are equal in the first batch may differ later
     # Inductor fuses the two sums in LayerNorm's backward only for large inputs, and would compile again whenever a
@@ -66,29 +67,30 @@ def compiled(losses: Losses, activations: int) -> Losses:
     return torch.compile(losses, dynamic=True, options={name: on for name, on in options.items() if name in known})
 
 
-def choose_fast_paths(objective: Objective, plan: LazyExamples, runtime: Runtime, compiles: bool) -> FastPaths:
-    """`plan` is the run's first batch. `compiles` says whether compiling is worth its time on a GPU.
-
-    Every process must call this, and all get the same fast paths.
-    """
-    model, losses = objective.model, stacked_losses
-    candidates, on_gpu = suitable_paths(model, plan.lengths, runtime, compiles), runtime.device.type == "cuda"
-    if not on_gpu and COMPILE not in candidates:
+def choose_fast_paths(training: Training, runtime: Runtime) -> FastPaths:
+    """Every process must call this, and all get the same fast paths. The objective must be on its device."""
+    model, losses, lengths = training.model, stacked_losses, training.batch(0).lengths
+    candidates = suitable_paths(model, lengths, runtime, training.compile_on_gpu)
+    if runtime.device.type != "cuda" and COMPILE not in candidates:
         return FastPaths(candidates, {}, losses, runtime.config.tokens_per_device or CPU_TOKENS, are_checked=False)
 
     used: list[str] = []
     turned_off: dict[str, str] = {}
-    activations = int(plan.lengths.sum()) // runtime.processes * model.config.hidden_size
+    activations = int(lengths.sum()) // runtime.processes * model.config.hidden_size
     compiled_losses = compiled(losses, activations) if COMPILE in candidates else losses
+
+    def check_on(step: int) -> SelfCheck:
+        return SelfCheck(training.objective, compiled_losses, training.batch(step), runtime, candidates)
+
     with explained("Comparing the fast paths with plain torch on the first batch", shown=runtime.is_main):
-        check = SelfCheck(objective, compiled_losses, plan, runtime, candidates)
+        check = check_on(0)
     for path in candidates:
         # `--train.compile true` is tried on any card.
         needs_triton = path in (TRITON_ATTENTION, TRITON_LOSS) or (path == COMPILE and not runtime.config.compile)
         reason = runtime.first_of(why_no_triton() if needs_triton else None)
         if reason is None and path == COMPILE:
             runtime.say("Compiling the model, which takes a while; --train.compile false skips that")
-        reason = reason or runtime.first_of(check.fault([*used, path]))
+        reason = reason or runtime.first_of(check.fault([*used, path], map(check_on, (1, 2))))
         if reason is None:
             used.append(path)
         else:

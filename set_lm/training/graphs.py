@@ -18,7 +18,8 @@ class Replayed:
     def __init__(self, work: Callable[..., None]) -> None:
         self._work, self._stream = work, torch.cuda.Stream()
         self._graphs: dict[tuple[Any, ...], tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
-        self._pool, self._largest = torch.cuda.graph_pool_handle(), 0
+        self._pool = torch.cuda.graph_pool_handle()
+        self._largest: tuple[int, ...] = (0, 0)
 
     def __call__(self, *inputs: Any) -> None:
         leaves = tree_flatten(inputs)[0]
@@ -36,21 +37,23 @@ class Replayed:
         """Drop the recordings, and with them their memory."""
         torch.cuda.synchronize()
         self._graphs.clear()
-        self._pool, self._largest = torch.cuda.graph_pool_handle(), 0
+        self._pool, self._largest = torch.cuda.graph_pool_handle(), (0, 0)
 
     def _run_and_record(self, shapes: tuple[Any, ...], inputs: tuple[Any, ...]) -> None:
         slots = [leaf for leaf in tree_flatten(inputs)[0] if isinstance(leaf, Tensor)]
         torch.cuda.synchronize()
-        if (size := sum(slot.numel() for slot in slots)) > self._largest:
-            # The graphs share their memory, but larger tensors do not fit the blocks of smaller ones.
+        # The graphs share their memory, but larger tensors do not fit the blocks of smaller ones. The plain integer
+        # among the inputs is the length to which attention may pad.
+        size = (sum(slot.numel() for slot in slots), sum(leaf for leaf in shapes if isinstance(leaf, int)))
+        if (largest := tuple(map(max, size, self._largest))) != self._largest:
             self.forget()
-            self._largest = size
+            self._largest = largest
         graph, was_collecting = torch.cuda.CUDAGraph(), gc.isenabled()
         with torch.cuda.stream(self._stream):
-            self._work(*inputs)  # also compiles and allocates what a recording cannot
+            self._work(*inputs)  # the real run, which also compiles whatever cannot be compiled while recording
         gc.disable()  # collecting an old graph would spoil the recording
         try:
-            # It empties the allocator's cache first. NCCL's watchdog polls the device meanwhile, from its own thread.
+            # NCCL's watchdog polls the device from its own thread, which the default error mode would forbid.
             recording = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
             with torch.cuda.stream(self._stream), recording:  # a failed recording does not restore the stream itself
                 self._work(*inputs)

@@ -22,7 +22,7 @@ from .objective import Training
 from .runtime import Runtime
 from .step import HostCopy, Stepper
 
-STOP_FILE = "STOP"  # for schedulers, whose signals launchers do not pass on
+STOP_FILE = "STOP"  # a file in the run's folder, since launchers do not pass a scheduler's signals on
 FAST_PATHS = "fast_paths.json"
 STOPPED_EXIT_CODE = 75  # EX_TEMPFAIL: the job is unfinished, and running it again goes on
 _WORTH_SAVING_S = 30
@@ -38,7 +38,7 @@ def _caught_signals() -> Iterator[list[int]]:
     def catch(number: int, _: object) -> None:
         nonlocal first_at
         first_at = min(first_at, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher repeats the first one
+        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher sends the first one again
             raise KeyboardInterrupt
         caught.append(number)
 
@@ -97,7 +97,7 @@ class _Run:
 
         self.step: int = state["step"]
         self._tokens: int = state["tokens"]
-        # Loss sums and label counts since the last log line. Each process holds a part; together they are the whole.
+        # The sums and the counts of the losses since the last log line. Added over the processes, they give the totals.
         self._window = (
             torch.tensor(checkpoint.loss_window(losses) if checkpoint else [0.0] * 2 * losses, device=runtime.device)
             * runtime.is_main
@@ -145,7 +145,7 @@ class _Run:
         if logs:
             self._write_line(validates)
         meter.update(self.step, f"step {self.step:,}{self._status}")
-        # The last step is saved too, since final scoring can take long; a run of moments is just done again.
+        # The last step is saved too, since the final scoring can take long. A very short run is simply done again.
         saves |= is_last and self._runtime.on_main(lambda: time.monotonic() - self._saved_at > _WORTH_SAVING_S)
         if saves or (config.save_every and self.step % config.save_every == 0):
             self.save()

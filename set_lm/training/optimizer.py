@@ -1,7 +1,7 @@
-"""AdamW, with Muon for the encoder's matrices if asked, the same with and without ZeRO.
+"""AdamW, with Muon for the matrices of the transformer layers if asked. ZeRO does not change the updates.
 
-ZeRO replaces a group's parameters with this process's slice of them all, flattened. So a group remembers its names and
-shapes, and `whole` and `own_part` convert between the two views.
+ZeRO flattens a group's parameters into one vector, and gives each process a slice of it. Muon and checkpoints need
+whole tensors, so a group remembers its names and shapes, and `whole` and `own_part` convert between the two.
 """
 
 import math
@@ -44,7 +44,9 @@ class Optimizer(torch.optim.Optimizer):
         """`dtype` is the run's precision."""
         members: dict[Any, dict[str, Tensor]] = defaultdict(dict)
         trained, roles = objective.trained_parameters(), objective.parameter_roles()
-        for name, parameter in trained.items():
+        # ZeRO lays each group's parameters end to end. One of an odd size, such as the vocabulary's bias, would leave
+        # all later ones unaligned, and compiled GPU kernels crash on those. So the odd sizes come last.
+        for name, parameter in sorted(trained.items(), key=lambda item: item[1].numel() % 8 != 0):
             is_muon = config.optimizer == "muon" and parameter.dim() == 2 and roles[name] is Role.LAYER
             kind = ("muon", parameter.shape) if is_muon else ("adamw", None)
             members[kind, peak_rate(roles[name]), config.weight_decay * (parameter.dim() > 1)][name] = parameter
@@ -61,7 +63,7 @@ class Optimizer(torch.optim.Optimizer):
         super().__init__(groups, {"betas": config.betas})
         self.parameters, self.is_partitioned = list(trained.values()), False
         self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
-        self._rate_factor = torch.ones((), device=objective.model.device)  # where a CUDA graph can read it
+        self._rate_factor = torch.ones((), device=objective.model.device)  # a tensor, for CUDA graphs
 
     def set_rate_factor(self, factor: float) -> None:
         self._rate_factor.fill_(factor)
@@ -73,7 +75,7 @@ class Optimizer(torch.optim.Optimizer):
         return [self.state[parameter][key] for parameter in group["params"]]
 
     def allocate_state(self) -> None:
-        """Now rather than in the first step, which could not be done again if memory ran out halfway."""
+        """Allocate the moments before the first update, which could not be repeated if memory ran out halfway."""
         for group in self.param_groups:
             for key in _STATE[group["rule"]]:
                 self._state(group, key)
@@ -137,7 +139,7 @@ class Optimizer(torch.optim.Optimizer):
             target.detach().copy_(value)
 
     def weights(self) -> dict[str, Tensor]:
-        """In float32, also when DeepSpeed has cast the model to 16 bits."""
+        """The weights by name, on the CPU. They are in float32, also when DeepSpeed has cast the model to 16 bits."""
         return {
             name: weight for group in self.param_groups for name, weight in self._named(group, group["params"]).items()
         }

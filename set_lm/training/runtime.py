@@ -16,7 +16,13 @@ from torch import Tensor, nn
 from set_lm.data.batches import Batch, Examples, LazyExamples, evaluate_batches, evaluation_tokens
 from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
-from set_lm.hardware.devices import choose_precision, launched_with_deepspeed, require_working_gpu, should_use_gpu
+from set_lm.hardware.devices import (
+    choose_precision,
+    give_triton_a_cache,
+    launched_with_deepspeed,
+    require_working_gpu,
+    should_use_gpu,
+)
 from set_lm.hardware.threads import share_the_cores
 from set_lm.kernels import switches
 from set_lm.progress import say
@@ -31,13 +37,15 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def leave_process_group() -> None:
-    """After a job that all processes finished: gloo's threads can abort a process that just exits."""
+    """Call this after a job that all processes finished. Without it, gloo's threads can abort an exiting process."""
     if torch.distributed.is_initialized():
         PartialState().wait_for_everyone()
         torch.distributed.destroy_process_group()
 
 
 class Runtime:
+    """One process's view of a job: its device, its precision, and how it talks to the other processes."""
+
     def __init__(self, config: TrainConfig, trains: bool = True) -> None:
         on_gpu = should_use_gpu()
         self.config, self.precision = config, choose_precision(config.precision, on_gpu)
@@ -66,6 +74,7 @@ class Runtime:
         self._check_launch()
         if on_gpu:
             require_working_gpu(self.device)
+            give_triton_a_cache()
         if trains:
             self._check_training()
 
@@ -108,7 +117,7 @@ class Runtime:
         return result
 
     def sum(self, values: Tensor) -> Tensor:
-        """Over all processes, in place, without waiting for a GPU."""
+        """Add `values` up over all processes, in place and without waiting for a GPU."""
         if self.processes > 1:
             torch.distributed.all_reduce(values)
         return values
@@ -135,18 +144,18 @@ class Runtime:
     def autocast(self) -> AbstractContextManager[None]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
 
-    def micro_batches(self, plan: LazyExamples, budget: int) -> Iterator[Examples]:
-        """This process's forward passes. One that got no example still has to run, so it gets an unlabelled one."""
-        for numbers in plan.micro_batches(self.rank, self.processes, budget):
-            yield plan.build(numbers) if len(numbers) else plan.build(np.zeros(1, np.int64)).unlabelled()
+    def micro_batches(self, examples: LazyExamples, budget: int) -> Iterator[Examples]:
+        """This process's micro-batches. ZeRO needs an empty one to run too, so it gets an unlabelled example."""
+        for numbers in examples.micro_batches(self.rank, self.processes, budget):
+            yield examples.build(numbers) if len(numbers) else examples.build(np.zeros(1, np.int64)).unlabelled()
 
-    def evaluate(self, model: nn.Module, plan: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
-        """`compute` for each forward pass over `plan`, in order. Each example is in exactly one."""
+    def evaluate(self, model: nn.Module, examples: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
+        """The results of `compute` for all processes' micro-batches, in order. Each example is in exactly one."""
         most = evaluation_tokens(self.device)
         budget = TokenBudget(min(self.config.tokens_per_device or most, most), is_quiet=True)
 
         def run(tokens: int) -> list[T]:
-            return evaluate_batches(model, plan, plan.micro_batches(self.rank, self.processes, tokens), compute)
+            return evaluate_batches(model, examples, examples.micro_batches(self.rank, self.processes, tokens), compute)
 
         with nullcontext() if self.fast_paths is None else switches.only(self.fast_paths):
-            return self.gather(budget.run(run, plan.lengths))
+            return self.gather(budget.run(run, examples.lengths))

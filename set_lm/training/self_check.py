@@ -7,11 +7,12 @@ own precision. The check works on a copy of the model, and leaves the random num
 
 import copy
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from functools import partial
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +29,7 @@ from .token_budget import TokenBudget, estimated_tokens, lowered
 
 COMPILE, CUDA_GRAPHS = "torch.compile", "CUDA graphs"
 _LOSSES = "the losses"
-_FP16_LOSS_SCALE = 1024.0
+_FP16_LOSS_SCALES = (1024.0, 1.0, 1 / 1024)  # the first with which plain torch does not overflow is used
 # A result's error may be this many times plain torch's, plus a share of its own size. In Triton's interpreter, our
 # attention's gradients have at most 1.4 times the error of plain torch's in bfloat16.
 _TIMES_PLAIN_ERROR, _SHARE_OF_GRADIENT, _SHARE_OF_LOSS = 3.0, 3e-3, 1e-2
@@ -39,7 +40,7 @@ Results = dict[str, Tensor]  # the losses and the gradients, under names for a m
 
 
 def disagreement(ours: Results, plain: Results, exact: Results) -> str | None:
-    """Names the first of `ours` that is further from `exact` than rounding explains."""
+    """Describe the first of `ours` that is further from `exact` than rounding explains."""
     whole = torch.stack([value.norm() for name, value in exact.items() if name != _LOSSES]).norm().item()
     for name, expected in exact.items():
         size, error, plain_error = (
@@ -58,18 +59,18 @@ class SelfCheck:
         self,
         objective: Objective,
         compiled_losses: Losses,
-        plan: LazyExamples,
+        batch: LazyExamples,
         runtime: Runtime,
         paths: Collection[str],
     ) -> None:
-        """The check takes this process's first micro-batch of `plan`, at the size that it has with all of `paths`."""
+        """The check takes this process's first micro-batch of `batch`, at the size that it has with all of `paths`."""
         self._compiled_losses, self._runtime = compiled_losses, runtime
-        self._objective, self._whole_plan = copy.deepcopy(objective), plan
+        self._objective, self._whole_batch = copy.deepcopy(objective), batch
         model = self._model = self._objective.model
-        numbers = plan.micro_batches(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
-        self._plan = plan.subset(numbers if len(numbers) else plan.micro_batches(0, 1, 1 << 62)[0][:1])
+        numbers = batch.micro_batches(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
+        self._examples = batch.subset(numbers if len(numbers) else np.arange(1))
         self._budgets: dict[tuple[str, ...], int] = {}  # for each set of paths, if memory ran out with it
-        self._seeds = count()
+        self._seeds, self._loss_scale = count(), 1.0
 
         # Each implementation draws its own dropout masks. So the close comparison is without dropout. A second one,
         # with it, shows that the code that will really run works, and is right to within dropout's noise.
@@ -79,12 +80,21 @@ class SelfCheck:
         self._budgets.clear()
         if runtime.uses_zero:  # DeepSpeed casts the weights, and does not use autocast
             self._objective.to(runtime.dtype)
-        self._plain = [self._results((), drops, runtime.dtype) for drops in self._modes]
+        for scale in _FP16_LOSS_SCALES if runtime.precision == "fp16" else (1.0,):
+            self._loss_scale = scale
+            self._plain = [self._results((), drops, runtime.dtype) for drops in self._modes]
+            if all(value.isfinite().all() for results in self._plain for value in results.values()):
+                break
 
-    def fault(self, paths: list[str]) -> str | None:
-        """Why `paths` cannot be trusted together, if they cannot."""
+    def fault(self, paths: list[str], other_batches: Iterable["SelfCheck"]) -> str | None:
+        """Why `paths` cannot be trusted together, if they cannot.
+
+        On a small batch, plain torch may come very close to the reference by luck. So a disagreement is forgiven if
+        none of the `other_batches` shows one.
+        """
         try:
-            return next(filter(None, self._disagreements(paths)), None)
+            found = self._disagreement(paths)
+            return found if found and any(other._disagreement(paths) for other in other_batches) else None
         except Exception as error:  # a compiler or a kernel can fail in any way
             reason = f"it failed ({first_line(getattr(error, 'inner_exception', error))[:200]})"
         try:
@@ -105,14 +115,16 @@ class SelfCheck:
         return tokens
 
     def _estimated_tokens(self, paths: Collection[str], dtype: torch.dtype) -> int:
-        return self._runtime.config.tokens_per_device or estimated_tokens(self._model, self._whole_plan, paths, dtype)
+        return self._runtime.config.tokens_per_device or estimated_tokens(self._model, self._whole_batch, paths, dtype)
 
-    def _disagreements(self, paths: list[str]) -> Iterator[str | None]:
+    def _disagreement(self, paths: list[str]) -> str | None:
         for drops, plain, exact in zip(self._modes, self._plain, self._exact, strict=True):
-            yield disagreement(self._results(paths, drops, self._runtime.dtype), plain, exact)
-        if CUDA_GRAPHS in paths:
-            expected = self._weight_changes(replays=False)
-            yield disagreement(self._weight_changes(replays=True), expected, expected)
+            if found := disagreement(self._results(paths, drops, self._runtime.dtype), plain, exact):
+                return found
+        if CUDA_GRAPHS not in paths:
+            return None
+        expected = self._weight_changes(replays=False)
+        return disagreement(self._weight_changes(replays=True), expected, expected)
 
     def _results(self, paths: Collection[str], drops: bool, dtype: torch.dtype) -> Results:
         runtime, objective = self._runtime, self._objective.train(drops or len(self._modes) == 1)
@@ -120,13 +132,12 @@ class SelfCheck:
         losses = self._compiled_losses if COMPILE in paths else stacked_losses
         gradients = Gradients(objective, losses, autocast, replays=CUDA_GRAPHS in paths, is_flat=False)
         budget = TokenBudget(estimate := self._estimated_tokens(paths, dtype), is_quiet=True)
-        scale = _FP16_LOSS_SCALE if dtype == torch.float16 else 1.0
         try:
             with switches.only(paths), torch.random.fork_rng([runtime.device] if runtime.device.type == "cuda" else []):
-                work = partial(self._accumulate, gradients, scale, CUDA_GRAPHS in paths)
-                budget.run(work, self._plan.lengths, gradients.discard)
+                work = partial(self._accumulate, gradients, CUDA_GRAPHS in paths)
+                budget.run(work, self._examples.lengths, gradients.discard)
             results = {
-                f"the gradient of {name}": parameter.grad.float() / scale
+                f"the gradient of {name}": parameter.grad.float() / self._loss_scale
                 for name, parameter in objective.trained_parameters().items()
                 if parameter.numel() >= _FEWEST_ELEMENTS
             }
@@ -135,20 +146,20 @@ class SelfCheck:
             objective.zero_grad()
             del gradients
             if CUDA_GRAPHS in paths:
-                gc.collect()  # they lie in a reference cycle, and their memory is needed
+                gc.collect()  # the graphs lie in a reference cycle, and their memory is needed
         if budget.tokens < estimate:
             self._budgets[tuple(paths)] = budget.tokens
         if drops:  # only the gradient as a whole is large enough for dropout's noise to be predictable
             return {"the gradient with dropout": torch.cat([value.flatten() for value in results.values()])}
         return {_LOSSES: loss_sums} | results
 
-    def _accumulate(self, gradients: Gradients, scale: float, replays: bool, tokens: int) -> None:
+    def _accumulate(self, gradients: Gradients, replays: bool, tokens: int) -> None:
         device, limit = self._runtime.device, self._model.config.max_position_embeddings
         micro_batches = [
-            self._plan.build(numbers) for numbers in self._plan.micro_batches(0, 1, tokens) if len(numbers)
+            self._examples.build(numbers) for numbers in self._examples.micro_batches(0, 1, tokens) if len(numbers)
         ]
         counts = torch.tensor(self._objective.total_counts(micro_batches))
-        weights = (scale / counts.clamp(min=1)).to(device)
+        weights = (self._loss_scale / counts.clamp(min=1)).to(device)
         for examples in micro_batches:
             batch = to_batch(examples, device, limit)
             if replays:  # the graph is recorded on other inputs, so one that ignores its new inputs is caught
@@ -159,7 +170,7 @@ class SelfCheck:
             gradients.add(batch, weights)
 
     def _weight_changes(self, replays: bool) -> Results:
-        """Of two optimizer steps, of which the second is replayed if asked, with another rate and gradient."""
+        """The change from two optimizer steps with different rates and gradients. A graph may replay the second."""
         objective, start = copy.deepcopy(self._objective), self._objective.trained_parameters()
         parameters = objective.trained_parameters()
         optimizer = Optimizer(objective, self._runtime.config, lambda _: 1e-3, self._runtime.dtype)

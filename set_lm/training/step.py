@@ -1,4 +1,4 @@
-"""One optimizer step on the global batch, whatever the number of processes and forward passes."""
+"""One optimizer step on the global batch, whatever the number of processes and micro-batches."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -40,23 +40,28 @@ class StepResult(NamedTuple):
 
 
 class Stepper:
+    """Chooses the fast paths, builds the optimizer and the engine, and takes steps."""
+
     def __init__(self, training: Training, runtime: Runtime) -> None:
         self._training, self._runtime = training, runtime
         objective = training.objective.to(runtime.device).train()
-        paths = self.fast_paths = choose_fast_paths(objective, training.batch(0), runtime, training.compile_on_gpu)
+        paths = self.fast_paths = choose_fast_paths(training, runtime)
         runtime.fast_paths = paths.used
         self.optimizer = Optimizer(objective, runtime.config, training.peak_rate, runtime.dtype)
         parts = (objective, paths.losses, self.optimizer, runtime, paths.tokens)
         self.engine = ZeroEngine(*parts) if runtime.uses_zero else PlainEngine(*parts, CUDA_GRAPHS in paths.used)
 
     def step(self, number: int, votes: tuple[bool, ...] = ()) -> StepResult:
-        """Nothing here waits for a GPU. `votes` are summed over the processes with the label counts, at no cost."""
+        """Take step `number` without waiting for a GPU.
+
+        `votes`, such as whether to stop, are added up over the processes in the same all-reduce as the label counts.
+        """
         training, runtime = self._training, self._runtime
-        plan, max_length = training.batch(number), training.model.config.max_position_embeddings
+        batch, max_length = training.batch(number), training.model.config.max_position_embeddings
 
         @cache
-        def passes(token_budget: int) -> list[Examples]:
-            return list(runtime.micro_batches(plan, token_budget))
+        def micro_batches(token_budget: int) -> list[Examples]:
+            return list(runtime.micro_batches(batch, token_budget))
 
         def seeded(own: list[Examples]) -> Iterator[Batch]:
             seeds = np.random.SeedSequence([training.seed, number, runtime.rank]).generate_state(len(own)).tolist()
@@ -64,11 +69,14 @@ class Stepper:
                 runtime.seed(seed)
                 yield to_batch(examples, runtime.device, max_length, number)
 
-        counts = training.objective.total_counts(passes(self.engine.budget.tokens))
+        def on_device(token_budget: int) -> tuple[int, Iterator[Batch]]:
+            return len(micro_batches(token_budget)), seeded(micro_batches(token_budget))
+
+        counts = training.objective.total_counts(micro_batches(self.engine.budget.tokens))
         totals = runtime.sum(to_device(torch.tensor([*counts, *votes], dtype=torch.float32), runtime.device))
         label_counts, summed_votes = totals[: len(counts)], HostCopy(totals[len(counts) :])
         weights = 1 / label_counts.clamp(min=1)
         self.optimizer.set_rate_factor(runtime.config.rate_factor(number, training.steps))
         with switches.only(self.fast_paths.used):
-            sums = self.engine.step(plan, lambda tokens: (len(passes(tokens)), seeded(passes(tokens))), weights)
-        return StepResult(sums, label_counts, summed_votes, int(plan.lengths.sum()))
+            sums = self.engine.step(batch.lengths, on_device, weights)
+        return StepResult(sums, label_counts, summed_votes, int(batch.lengths.sum()))

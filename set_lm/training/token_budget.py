@@ -19,12 +19,12 @@ _SHARE_OF_MEMORY = 0.4
 _BYTES_PER_PARAMETER = 24  # the weight, its gradient, two moments, and the temporaries of a step
 
 
-def bytes_per_token(model: Any, plan: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> float:
-    """What a forward and backward pass holds at its peak, for examples like those of `plan`."""
-    shape, sample = model.config, plan.build(np.arange(min(len(plan.lengths), 256)))
+def bytes_per_token(model: Any, batch: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> float:
+    """What a forward and backward pass holds at its peak, for examples like those of `batch`."""
+    shape, sample = model.config, batch.build(np.arange(min(len(batch.lengths), 256)))
     layer = 16 + 16 * dtype.itemsize  # for each unit of the model's width
     if FLASH_ATTENTION not in kernels and TRITON_ATTENTION not in kernels:
-        padding = padded_length(plan.lengths, shape.max_position_embeddings) / plan.lengths.mean()
+        padding = padded_length(batch.lengths, shape.max_position_embeddings) / batch.lengths.mean()
         layer += 5 * dtype.itemsize * padding
     logits = 0.0
     if model.get_output_embeddings() is not None:
@@ -32,16 +32,16 @@ def bytes_per_token(model: Any, plan: LazyExamples, kernels: Collection[str], dt
     return layer * shape.hidden_size * shape.num_hidden_layers + logits * (2 if TRITON_LOSS in kernels else 16)
 
 
-def estimated_tokens(model: Any, plan: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> int:
+def estimated_tokens(model: Any, batch: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> int:
     if model.device.type != "cuda":
         return CPU_TOKENS
     memory = torch.cuda.get_device_properties(model.device).total_memory
     room = _SHARE_OF_MEMORY * (memory - _BYTES_PER_PARAMETER * model.num_parameters())
-    return max(int(room / bytes_per_token(model, plan, kernels, dtype)), model.config.max_position_embeddings)
+    return max(int(room / bytes_per_token(model, batch, kernels, dtype)), model.config.max_position_embeddings)
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """cuBLAS, Triton and the compiler each report it with an error of their own."""
+    """cuBLAS, Triton and the compiler each report a lack of memory with an error of their own."""
     return isinstance(error, torch.OutOfMemoryError) or any(
         words in str(error) for words in ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
     )
@@ -52,7 +52,7 @@ def lowered(tokens: int) -> int:
 
 
 class TokenBudget:
-    """Each process has its own, since a process's share of a batch does not depend on how it is cut."""
+    """The most tokens in one micro-batch. Processes may differ in it, since it does not change their shares."""
 
     def __init__(self, tokens: int, is_quiet: bool = False) -> None:
         self.tokens, self._is_quiet = tokens, is_quiet

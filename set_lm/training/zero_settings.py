@@ -10,7 +10,7 @@ _UNSUPPORTED_ZERO_SETTINGS = ("round_robin_gradients", "parameter_alignment", "z
 
 
 def adapt_zero_settings(settings: dict[str, Any], clip: float) -> None:
-    """Refuse what cannot work, and fill in what we decide."""
+    """Refuse the DeepSpeed settings that cannot work with our optimizer, and fill in those that set-lm decides."""
     zero = settings.get("zero_optimization", {})
     if zero.get("stage") not in (1, 2):
         raise UserError(f"ZeRO stage {zero.get('stage')} is not supported: these models fit a device. Use 1 or 2.")

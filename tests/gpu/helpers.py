@@ -1,11 +1,13 @@
 import io
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
 
 import pytest
 
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining.pretrain import make_training
+from set_lm.training.fast_paths import choose_fast_paths
 from set_lm.training.runtime import Runtime
 from tests.helpers import forget_accelerator, main
 
@@ -24,6 +26,13 @@ def pretraining(corpus, *options):
     config = parse(list(map(str, ["pretrain", "--data", corpus, "--out", "unused", *options])))[1]
     runtime, shards = Runtime(config.train), Corpus.open(corpus, verify=False)
     return make_training(config, shards, shards.load_tokenizer(), runtime), runtime
+
+
+def fast_paths_of(training, runtime):
+    """Without torch.compile, unless it was asked for."""
+    training.objective.to(runtime.device).train()
+    with messages():
+        return choose_fast_paths(replace(training, compile_on_gpu=False), runtime)
 
 
 @contextmanager

@@ -27,20 +27,20 @@ def generated_sources():
     return GENERATED
 
 
-def generate_for_many_batches(task, runtime, without=(), as_zero=False):
+def generate_for_many_batches(training, runtime, without=(), as_zero=False):
     """From batches of full size, and from the smaller ones that more processes or less memory would give."""
     from tests.gpu.simulation.inductor import generate_code
 
-    sources, model = generated_sources(), task.model.to(runtime.device, runtime.dtype if as_zero else None).train()
-    paths = [path for path in suitable_paths(model, task.batch(0).lengths, runtime, True) if path not in without]
+    sources, model = generated_sources(), training.model.to(runtime.device, runtime.dtype if as_zero else None).train()
+    paths = [path for path in suitable_paths(model, training.batch(0).lengths, runtime, True) if path not in without]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "compile", generate_code)
-        generate = compiled(stacked_losses, task.batch(0).lengths.sum() * model.config.hidden_size)
+        generate = compiled(stacked_losses, training.batch(0).lengths.sum() * model.config.hidden_size)
     for step, share in enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]):
-        plan = task.batch(step)
+        plan = training.batch(step)
         batch = to_batch(plan.build(np.arange(len(plan.lengths) // share)), runtime.device, 512, step)
         with switches.only(paths), torch.autocast("cuda", runtime.dtype, enabled=not as_zero):
-            generate(task.objective, batch)
+            generate(training.objective, batch)
         assert len(sources) == 2, f"It compiled again for {len(batch.tokens.ids)} tokens, at step {step}."
     assert all("@triton.jit" in source for source in sources)
     return sources[0]
@@ -54,8 +54,8 @@ def test_each_preset(full_size_corpus, preset):
 
 
 def test_as_zero_runs_it_in_fp16_on_long_sequences(full_size_corpus):
-    task, runtime = pretraining(full_size_corpus, *TWO_LAYERS, "--train.precision", "fp16")
-    forward = generate_for_many_batches(task, runtime, without=[switches.TRITON_ATTENTION], as_zero=True)
+    training, runtime = pretraining(full_size_corpus, *TWO_LAYERS, "--train.precision", "fp16")
+    forward = generate_for_many_batches(training, runtime, without=[switches.TRITON_ATTENTION], as_zero=True)
     assert "_flash_attention_forward" in forward and "set_lm" not in forward.partition("def call")[2]
 
 

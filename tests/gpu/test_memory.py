@@ -35,14 +35,14 @@ def free_memory(size):
 @pytest.mark.parametrize(("precision", "kernels"), [("fp16", []), ("bf16", [switches.FLASH_ATTENTION])])
 def test_the_estimate_covers_a_pass_without_wasting_the_card(full_size_corpus, precision, kernels):
     options = ["--config", "set-66m", *RANDOM_START, "--model.width", 96, "--model.layers", 3, "--train.batch_size", 60]
-    task, runtime = pretraining(full_size_corpus, *options, "--train.precision", precision)
-    model, plan = task.model.to(runtime.device).train(), task.batch(0)
+    training, runtime = pretraining(full_size_corpus, *options, "--train.precision", precision)
+    model, plan = training.model.to(runtime.device).train(), training.batch(0)
     batch = to_batch(plan.build(np.arange(60)), runtime.device, 512)
     gc.collect()
     CARD.peak_memory = before = CARD.used_memory
     with switches.only(kernels):
         with runtime.autocast():
-            loss = stacked_losses(task.objective, batch)[0].sum()
+            loss = stacked_losses(training.objective, batch)[0].sum()
         loss.backward()
     needed = (CARD.peak_memory - before - 4 * model.num_parameters()) / len(batch.tokens.ids)
     assert 0.6 < (share := needed / bytes_per_token(model, plan, kernels, runtime.dtype)) < 1.1, share
@@ -89,9 +89,11 @@ def test_backward_never_adds_many_gradients_into_one_row(corpus):
 
         return run
 
-    task, runtime = pretraining(corpus, *SMALL, *FULL_SOFTMAX, "--train.precision", "fp32", "--train.batch_size", 60)
-    batch = to_batch(task.batch(0).build(np.arange(60)), runtime.device, 512)
-    loss = stacked_losses(task.objective.to(runtime.device), batch)[0].sum()
+    training, runtime = pretraining(
+        corpus, *SMALL, *FULL_SOFTMAX, "--train.precision", "fp32", "--train.batch_size", 60
+    )
+    batch = to_batch(training.batch(0).build(np.arange(60)), runtime.device, 512)
+    loss = stacked_losses(training.objective.to(runtime.device), batch)[0].sum()
     with pytest.MonkeyPatch.context() as patch:
         for operator in (aten.index_put.default, aten._index_put_impl_.default):
             patch.setitem(STAND_INS, operator, watched(operator, lambda arguments: arguments[1][0]))

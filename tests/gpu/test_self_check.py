@@ -1,14 +1,15 @@
 """A fast path that fails or disagrees is turned off before the first step, and the run goes on without it."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from set_lm.training import graphs
-from set_lm.training.fast_paths import choose_fast_paths, has_short_sequences
-from tests.gpu.helpers import EAGER, SMALL, messages, pretrain, pretraining
+from set_lm.training.fast_paths import has_short_sequences
+from tests.gpu.helpers import EAGER, SMALL, fast_paths_of, pretrain, pretraining
 from tests.helpers import ROOT, launcher, read_json, run
 
 pytestmark = pytest.mark.simulated_gpu
@@ -16,9 +17,7 @@ KERNELS = ["FlashAttention", "Triton attention", "Triton vocabulary loss"]
 
 
 def chosen(corpus, *options):
-    task, runtime = pretraining(corpus, *SMALL, *options)
-    with messages():
-        return choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, False)
+    return fast_paths_of(*pretraining(corpus, *SMALL, *options))
 
 
 @contextmanager
@@ -112,11 +111,24 @@ def test_a_graph_that_replays_stale_values_is_turned_off(corpus, stale):
         assert list(chosen(corpus).turned_off) == ["CUDA graphs"]
 
 
+def test_one_unlucky_batch_turns_nothing_off(corpus):
+    verdicts = iter(["by luck"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("set_lm.training.self_check.disagreement", lambda *_: next(verdicts, None))
+        assert not chosen(corpus).turned_off
+
+
+def test_a_loss_that_overflows_fp16_at_the_usual_scale_turns_nothing_off(corpus):
+    training, runtime = pretraining(corpus, *SMALL, "--train.precision", "fp16")
+    training.model.cls.seq_relationship.weight.data *= 1e5
+    assert not fast_paths_of(training, runtime).turned_off
+
+
 def test_the_check_changes_neither_the_weights_nor_the_random_numbers(corpus):
-    task, runtime = pretraining(corpus, *SMALL, "--model.dropout", 0.1)
-    model = task.model.to(runtime.device).train()
+    training, runtime = pretraining(corpus, *SMALL, "--model.dropout", 0.1)
+    model = training.model.to(runtime.device).train()
     before, random_state = {name: value.cpu() for name, value in model.state_dict().items()}, torch.get_rng_state()
-    assert choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, False).used == [
+    assert fast_paths_of(training, runtime).used == [
         *KERNELS,
         "CUDA graphs",
     ]
@@ -137,10 +149,10 @@ def test_attention_is_chosen_by_length(corpus):
     assert has_short_sequences(np.array([50] * 500 + [512])) and not has_short_sequences(
         np.array([20] * 20 + [400] * 5)
     )
-    task, runtime = pretraining(corpus, *SMALL, "--train.batch_size", 512)
-    plan = task.batch(0)
+    training, runtime = pretraining(corpus, *SMALL, "--train.batch_size", 512)
+    plan = training.batch(0)
     longest = plan.subset(np.argsort(-plan.lengths)[:4])
-    paths = choose_fast_paths(task.objective.to(runtime.device).train(), longest, runtime, False)
+    paths = fast_paths_of(replace(training, batch=lambda _: longest), runtime)
     assert paths.used == ["FlashAttention", "Triton vocabulary loss", "CUDA graphs"] and not paths.turned_off
 
 

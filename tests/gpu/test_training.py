@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -10,14 +11,14 @@ import torch
 from set_lm.data.batches import to_batch
 from set_lm.kernels import switches
 from set_lm.kernels.gpu.availability import why_no_triton
-from set_lm.training.fast_paths import choose_fast_paths
 from set_lm.training.log import read_log
 from set_lm.training.objective import stacked_losses
 from set_lm.training.step import Stepper
 from tests import made_up
-from tests.gpu.helpers import EAGER, SMALL, messages, on_either_gpu, pretrain, pretraining
+from tests.gpu.helpers import EAGER, SMALL, fast_paths_of, messages, on_either_gpu, pretrain, pretraining
 from tests.gpu.simulation.card import CARD
-from tests.helpers import main, read_json, weights, write_csv
+from tests.helpers import ROOT, launcher, main, read_json, weights, write_csv
+from tests.helpers import run as run_process
 
 HALF = "bf16" if not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
 
@@ -94,14 +95,23 @@ def test_a_step_never_waits_for_the_gpu(gpu, corpus, preset, precision):
 @pytest.mark.parametrize("preset", ["set-6m", "paper-6m"])
 def test_the_losses_work_as_zero_runs_them(gpu, corpus, preset, precision):
     """DeepSpeed casts the weights to 16 bits, and uses neither autocast nor CUDA graphs."""
-    task, runtime = pretraining(corpus, "--config", preset, *SMALL, *EAGER, "--train.precision", precision)
-    runtime.uses_zero, model = True, task.model.to(runtime.device).train()
-    paths = choose_fast_paths(task.objective.to(runtime.device).train(), task.batch(0), runtime, compiles=False)
+    training, runtime = pretraining(corpus, "--config", preset, *SMALL, *EAGER, "--train.precision", precision)
+    runtime.uses_zero, model = True, training.model.to(runtime.device).train()
+    paths = fast_paths_of(training, runtime)
     assert set(paths.turned_off.values()) <= {why_no_triton()}, paths.turned_off
-    batch, model = to_batch(task.batch(0).build(np.arange(16)), runtime.device, 512), model.to(runtime.dtype)
+    batch, model = to_batch(training.batch(0).build(np.arange(16)), runtime.device, 512), model.to(runtime.dtype)
     with switches.only(paths.used), no_wait_allowed(gpu):
-        stacked_losses(task.objective, batch)[0].mean().backward()
+        stacked_losses(training.objective, batch)[0].mean().backward()
     assert all(parameter.grad.dtype == runtime.dtype for parameter in model.parameters())
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the deepspeed extra")
+def test_deepspeed_trains_on_its_default_path(corpus, tmp_path):
+    command = launcher(1, "--config_file", ROOT / "configs" / "accelerate" / "deepspeed-zero2.yaml")
+    options = ["--data", corpus, "--out", tmp_path / "run", *SMALL, "--train.steps", 5]
+    assert "cuda process" in run_process(*command, ROOT / "pretrain" / "run.py", *options)
+    assert set(read_json(tmp_path / "run" / "fast_paths.json")[0]["turned_off"].values()) <= {why_no_triton()}
 
 
 @on_either_gpu

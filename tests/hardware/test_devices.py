@@ -136,3 +136,12 @@ def test_setup_takes_a_named_build_and_never_one_that_cannot_work(set_up, monkey
         set_up(card="Tesla K80, 470.57.02, 3.7")
     monkeypatch.setenv("TORCH_BUILD", "cu126")
     assert set_up(card=H100, present="cu130") == "cu126"
+
+
+def test_triton_gets_a_cache_where_the_home_folder_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
+    devices.give_triton_a_cache()
+    assert "TRITON_CACHE_DIR" not in os.environ
+    os.environ["HOME"] = str(tmp_path / "missing")
+    devices.give_triton_a_cache()
+    assert os.access(os.environ["TRITON_CACHE_DIR"], os.W_OK)

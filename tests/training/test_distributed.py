@@ -110,6 +110,24 @@ def test_deepspeed_in_bf16_reaches_the_same_loss_and_resumes_to_the_same_bits(cl
 
 
 @needs_deepspeed
+def test_under_deepspeed_the_weights_stay_aligned_for_compiled_kernels(pretrain, tmp_path):
+    """Only NSP's bias of two elements may follow the vocabulary's, whose size is odd."""
+    (script := tmp_path / "show_alignment.py").write_text(
+        "import sys\n"
+        "from set_lm.cli.main import main\n"
+        "from set_lm.training.engines import ZeroEngine\n"
+        "finish = ZeroEngine.finish\n"
+        "def checked_finish(engine):\n"
+        "    assert any(p.numel() % 8 and p.numel() > 2 for p in engine._model.parameters())\n"
+        "    assert not any(p.data_ptr() % 16 for p in engine._model.parameters() if p.numel() > 2)\n"
+        "    finish(engine)\n"
+        "ZeroEngine.finish = checked_finish\n"
+        "sys.exit(main(['pretrain', *sys.argv[1:]]))\n"
+    )
+    run(*zero(2), script, *pretrain("run", "--train.steps", 1), env=DEEPSPEED_ON_CPUS)
+
+
+@needs_deepspeed
 def test_zero_3_is_refused_at_the_start(pretrain, tmp_path):
     assert "ZeRO stage 3 is not supported" in launch(
         launcher(2, "--use_deepspeed", "--zero_stage", 3), pretrain("run"), code=1

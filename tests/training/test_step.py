@@ -49,7 +49,7 @@ def test_the_schedule_scales_with_the_steps(steps):
 
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=40), st.integers(1, 5), st.integers(1, 300))
-def test_every_example_goes_to_exactly_one_of_equally_many_passes(lengths, processes, budget):
+def test_every_example_goes_to_exactly_one_of_equally_many_micro_batches(lengths, processes, budget):
     plan = LazyExamples(np.array(lengths), None)
     shares = [plan.micro_batches(rank, processes, budget) for rank in range(processes)]
     passes = [numbers for share in shares for numbers in share]
@@ -59,7 +59,7 @@ def test_every_example_goes_to_exactly_one_of_equally_many_passes(lengths, proce
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=40))
-def test_filler_is_unlabelled_and_stays_apart(lengths):
+def test_padding_is_unlabelled_and_stays_apart(lengths):
     total = sum(lengths)
     token_labels = np.where(np.arange(total) % 3, -100, 7)
     examples = Examples(

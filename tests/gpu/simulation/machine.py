@@ -61,7 +61,8 @@ def _replace_torch_cuda():
         **dict.fromkeys(("_lazy_init", "set_device", "empty_cache", "graph_pool_handle"), nothing),
         **dict.fromkeys(("manual_seed", "manual_seed_all", "set_rng_state"), nothing),  # the CPU's generator serves
         **dict.fromkeys(("current_device", "_exchange_device", "_maybe_exchange_device"), lambda *_: 0),
-        **dict.fromkeys(("Stream", "current_stream"), lambda *_: stream),
+        "Stream": SimpleNamespace,
+        "current_stream": lambda *_: stream,
         "is_available": lambda: True,
         "device_count": lambda: int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
         "get_device_properties": lambda *_: PROPERTIES,
