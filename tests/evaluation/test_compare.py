@@ -76,5 +76,5 @@ def test_in_a_regression_the_closer_answer_wins_and_the_report_holds_no_path(
         assert abs(float(ours) - float(gold)) <= abs(float(theirs) - float(gold))
     page = (tmp_path / "out/report.html").read_text()
     assert f"Closer to the right value than the baseline: {variant['won']} examples" in page
-    assert "local model 2" in page and "calls secret/tags local model 1" in shown
+    assert "local model 2" in page and "secret/tags is called local model 1" in shown
     assert not any(path in page for path in ("secret/", pretrained.name, str(tmp_path.parent)))
