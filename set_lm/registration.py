@@ -16,8 +16,8 @@ def register_models() -> None:
 
     transformers.AutoConfig.register(SetConfig.model_type, SetConfig, exist_ok=True)
     transformers.AutoModel.register(SetConfig, SetModel, exist_ok=True)
-    for task in heads.TASKS:
-        getattr(transformers, f"AutoModel{task}").register(SetConfig, getattr(heads, f"Set{task}"), exist_ok=True)
+    for head in heads.HEADS:
+        getattr(transformers, f"AutoModel{head}").register(SetConfig, getattr(heads, f"Set{head}"), exist_ok=True)
 
 
 def _register_stand_in_config(auto: Any) -> None:

@@ -9,7 +9,7 @@ import transformers
 from set_lm.errors import UserError, damage_reported
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import Role
-from set_lm.model.heads import TASKS
+from set_lm.model.heads import HEADS
 from set_lm.storage.files import checksum, digest_of, read_record
 
 from .finding import model_folder
@@ -31,12 +31,12 @@ def load_config(name: str) -> SetConfig:
     return config
 
 
-def task_of(config: SetConfig, name: str) -> str:
-    """Which of `heads.TASKS` a checkpoint was saved with."""
-    task = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
-    if task not in TASKS:
+def saved_head(config: SetConfig, name: str) -> str:
+    """Which of `heads.HEADS` a checkpoint was saved with."""
+    head = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
+    if head not in HEADS:
         raise UserError(f"{name} has no head to predict with. Fine-tune it first with `set-lm finetune`.")
-    return task
+    return head
 
 
 def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
@@ -50,7 +50,7 @@ def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[s
     """Like `load_model`, but keep only the encoder's settings, and drop the labels and others of an earlier task."""
     earlier = load_config(name)
     config = SetConfig(**{key: getattr(earlier, key) for key in SetConfig.__annotations__ if key not in _TASK_SETTINGS})
-    config.update(settings)
+    config.update({"takes_pairs": False} | settings)
     if config.grammar_table == "none":
         config.update({"grammar_fusion": "add", "grammar_at": "input"})
     return _load_weights(head, name, config)

@@ -56,11 +56,11 @@ COMMANDS = {
     ),
     "finetune classify": _finetuning(
         finetuning.ClassifyConfig,
-        "finetuning.classify:finetune_classifier",
+        "finetuning.finetune:finetune",
         "show_scores",
         f"{_TUNE_OPTIONS} text_column label_column",
     ),
-    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.bio:finetune_bio", "show_scores", _TUNE_OPTIONS),
+    "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.finetune:finetune", "show_scores", _TUNE_OPTIONS),
     "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS),
     "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE),
     "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE),

@@ -12,21 +12,16 @@ from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
 from set_lm.progress import shown_score
 from set_lm.storage.files import read_record
+from set_lm.tasks.task import Usage
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import METRICS
 
 from .onnx_graph import GRAPH
 
-_PIPELINES = {"ForSequenceClassification": "text-classification", "ForTokenClassification": "token-classification"}
-_PURPOSES = {
-    "text-classification": "classifying text",
-    "token-classification": "labelling spans",
-    "fill-mask": "filling in masked words",
-}
 _APACHE_MODELS = ("google-bert/bert-", "sentence-transformers/all-MiniLM-L6-v2")  # as their authors state
 _PIPELINE_USAGE = """from transformers import pipeline
 
-pipe = pipeline("{task}", model={name}, trust_remote_code=True{options})
+pipe = pipeline("{usage.pipeline}", model={name}, trust_remote_code=True{usage.pipeline_options})
 print(pipe({example}))"""
 _ONNX_USAGE = """import onnxruntime
 from transformers import AutoTokenizer
@@ -68,8 +63,8 @@ def measured_scores(folder: Path) -> Scores:
     return Scores(rows, stored_overlaps(metrics))
 
 
-def _usage(config: SetConfig, task: str, form: str, name: str, mask_token: str) -> str:
-    texts = [f"She opened the {mask_token}." if task == "fill-mask" else "She opened the door.", "It was open."]
+def _example_code(config: SetConfig, usage: Usage, form: str, name: str, mask_token: str) -> str:
+    texts = [usage.example.format(mask=mask_token), "It was open."]
     texts = texts[: 2 if config.takes_pairs else 1]
     if form == "onnx":
         plain = f'inputs = tokenizer({json.dumps(texts)[1:-1]}, return_tensors="np")'
@@ -78,15 +73,14 @@ def _usage(config: SetConfig, task: str, form: str, name: str, mask_token: str) 
     if config.marks_predicate:
         return _PREDICATE_USAGE.format(name=json.dumps(name), inputs=_PREDICATE_INPUTS.format("pt"))
     example = json.dumps(dict(zip(("text", "text_pair"), texts, strict=True)) if config.takes_pairs else texts[0])
-    options = ', aggregation_strategy="first"' if task == "token-classification" else ""
-    return _PIPELINE_USAGE.format(task=task, name=json.dumps(name), options=options, example=example)
+    return _PIPELINE_USAGE.format(usage=usage, name=json.dumps(name), example=example)
 
 
-def _summary(config: SetConfig, task: str) -> str:
+def _summary(config: SetConfig, usage: Usage) -> str:
     names = {"pos": "part-of-speech tag", "dep": "dependency label"}
     grammar = " and ".join(name for key, name in names.items() if key in (config.grammar, config.grammar_table))
     return (
-        f"# {'A grammar-aware' if grammar else 'An'} encoder for {_PURPOSES[task]}\n\n"
+        f"# {'A grammar-aware' if grammar else 'An'} encoder for {usage.purpose}\n\n"
         f"This is a {config.num_hidden_layers}-layer BERT encoder of width {config.hidden_size}, trained with set-lm."
         + (f" Besides the text, it reads each word's {grammar}, which its tokenizer supplies." if grammar else "")
     )
@@ -152,19 +146,19 @@ def _is_hub_name(name: str) -> bool:
     return name.count("/") == 1 and " " not in name
 
 
-def model_card(config: SetConfig, tokenizer: Any, kind: str, form: str, name: str, scores: Scores) -> str:
+def model_card(config: SetConfig, tokenizer: Any, usage: Usage, form: str, name: str, scores: Scores) -> str:
     """The README.md of an export in the format `form`, whose example loads the model by `name`."""
-    task, history = _PIPELINES.get(kind, "fill-mask"), config.history or []
+    history = config.history or []
     start = history[0]["start"] if history else ""
-    metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": task}
+    metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": usage.pipeline}
     metadata["tags"] = ["set-lm", "onnx"] if form == "onnx" else ["set-lm"]
     if _is_hub_name(start):
         metadata["base_model"] = start
     sections = [
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
-        _summary(config, task),
+        _summary(config, usage),
         f"## Use\n\n{_requirements(tokenizer, form)}",
-        f"```python\n{_usage(config, task, form, name, tokenizer.mask_token)}\n```",
+        f"```python\n{_example_code(config, usage, form, name, tokenizer.mask_token)}\n```",
         f"## Scores\n\n{_score_table(scores)}",
         *(f"**{overlap}**" for overlap in scores.overlaps),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",

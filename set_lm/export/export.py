@@ -8,7 +8,7 @@ from typing import Any
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from set_lm.checkpoints.finding import model_folder
-from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, task_of
+from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, saved_head
 from set_lm.checkpoints.saving import save_tokenizer, write_weights
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
 from set_lm.errors import UserError
@@ -17,6 +17,7 @@ from set_lm.model.config import SetConfig
 from set_lm.progress import say
 from set_lm.storage.files import atomic, checksum, make_folder, write_bytes
 from set_lm.storage.records import Record
+from set_lm.tasks.registry import task_class
 from set_lm.text.tokenizer import SetTokenizer
 
 from .card import measured_scores, model_card
@@ -41,20 +42,20 @@ class _ExportRecord(Record):
 def export(config: ExportConfig) -> str | None:
     """Write the export unless it is already there, and upload it if asked. Returns the address of the upload."""
     shape, out = load_config(config.model), Path(config.out).expanduser()
-    task = task_of(shape, config.model)
+    task = task_class(shape, config.model)
     folded = folded_output(shape) if config.format == "bert" else None
     if config.format == "onnx":
         require_onnx()
     identity = {"format": config.format, "weights": model_fingerprint(config.model)}
     # A span labeller without tags still needs our tokenizer, which splits a text into words for `predict`.
-    if shape.uses_grammar or (task == "ForTokenClassification" and config.format == "set"):
+    if shape.uses_grammar or (task.needs_words and config.format == "set"):
         tokenizer = load_set_tokenizer(config.model, need_tag_rows=False, folds=folded)
     else:
         tokenizer = load_tokenizer(config.model, with_tags=False)
         if shape.marks_predicate and "token_type_ids" not in tokenizer.model_input_names:
             names = [*tokenizer.model_input_names, "token_type_ids"]  # they mark the predicate
             tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
-    model = load_trained(getattr(heads, f"Set{task}"), config.model)
+    model = load_trained(getattr(heads, f"Set{saved_head(shape, config.model)}"), config.model)
     model = fold(model) if config.format == "bert" else model
     is_written = _is_written(out, identity)
     if is_written and (change := change_since_export(out, model, tokenizer)):
@@ -65,7 +66,7 @@ def export(config: ExportConfig) -> str | None:
     repository = prepare_repository(config.push, config.public) if config.push else None
 
     scores = measured_scores(model_folder(config.model))
-    card = model_card(shape, tokenizer, task, config.format, repository or out.resolve().name, scores)
+    card = model_card(shape, tokenizer, task.usage, config.format, repository or out.resolve().name, scores)
     if not is_written:
         target = out.resolve()  # a link to an empty folder stays a link
         make_folder(target.parent)
@@ -118,7 +119,7 @@ def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
     elif form == "bert":
         write_weights(folder, model)
     else:
-        classes = {f"AutoModel{task}": f"heads.Set{task}" for task in heads.TASKS}
+        classes = {f"AutoModel{head}": f"heads.Set{head}" for head in heads.HEADS}
         model.config.auto_map = {"AutoConfig": "config.SetConfig", "AutoModel": "encoder.SetModel", **classes}
         write_weights(folder, model)
         _copy_code(heads, folder)

@@ -16,7 +16,7 @@ from .encoder import SetModel, SetPreTrainedModel
 from .ops import ops
 from .tokens import IGNORED, Tokens, unpad
 
-TASKS = ("ForPreTraining", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
+HEADS = ("ForPreTraining", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 
 
 @dataclass

@@ -65,7 +65,7 @@ def starting_model(
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
     if config.continue_from:
         _require_vocabulary(config.continue_from, tokenizer, corpus)
-        settings |= {"grammar_table": "none", "takes_pairs": False}
+        settings["grammar_table"] = "none"
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # tags then have no effect at first
             model.get_input_embeddings().weight[_TAG_ROWS] = 0

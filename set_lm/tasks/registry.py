@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from set_lm.checkpoints.loading import task_of
+from set_lm.checkpoints.loading import saved_head
 
 from .classification import Classification
 from .masked_words import MaskedWords
@@ -18,4 +18,4 @@ _TASK_BY_HEAD: dict[str, type[Task]] = {
 
 
 def task_class(config: Any, name: str) -> type[Task]:
-    return _TASK_BY_HEAD[task_of(config, name)]
+    return _TASK_BY_HEAD[saved_head(config, name)]

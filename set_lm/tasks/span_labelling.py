@@ -55,7 +55,7 @@ class SpanLabelling:
 
     @property
     def model_settings(self) -> dict[str, Any]:
-        return label_settings(self.tags) | {"marks_predicate": self.marks_predicate, "takes_pairs": self.takes_pairs}
+        return label_settings(self.tags) | {"marks_predicate": self.marks_predicate}
 
     def encode(self, tokenizer: Any, name: str, split: list[Sentence], max_length: int) -> tuple[Examples, list[str]]:
         labels = None

@@ -3,13 +3,14 @@ import transformers
 
 from set_lm import SetConfig
 from set_lm.export.card import Scores, model_card
+from set_lm.tasks.classification import Classification
 
 SCORES = Scores([("validation", "mlm_loss", 3.9876, None), ("test", "accuracy", 0.8361, 0.5)], [])
 
 
 def card_of(tokenizer, form="set", start="random weights", grammar="none"):
     config = SetConfig(grammar=grammar, history=[{"start": start}])
-    return model_card(config, tokenizer, "ForSequenceClassification", form, "name", SCORES)
+    return model_card(config, tokenizer, Classification.usage, form, "name", SCORES)
 
 
 @pytest.mark.parametrize(("form", "runtime"), [("set", "torch"), ("bert", "torch"), ("onnx", "onnxruntime")])

@@ -10,7 +10,7 @@ from .readers import read_data
 from .sweep import sweep
 
 
-def finetune_classifier(config: ClassifyConfig | BioConfig) -> dict[str, dict[str, Any]]:
+def finetune(config: ClassifyConfig | BioConfig) -> dict[str, dict[str, Any]]:
     """Returns the contents of `metrics.json`, under the name of the data."""
     runtime, name = Runtime(config.train), Path(config.data).name
     return {name: sweep(runtime.on_main(lambda: read_data(config)), config, runtime, name)}

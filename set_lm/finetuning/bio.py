@@ -1,5 +1,0 @@
-"""`set-lm finetune bio`."""
-
-from .classify import finetune_classifier
-
-finetune_bio = finetune_classifier
