@@ -20,7 +20,7 @@ import nltk
 from nltk.tokenize.punkt import save_punkt_params
 
 from set_lm.text.parameters import RESOURCES
-from set_lm.text.spacy_labels import SPACY_MODEL
+from set_lm.text.spacy_annotator import SPACY_MODEL
 
 NLTK_FOLDER = Path(sys.prefix, "nltk_data")  # on NLTK's search path
 DEMO_CORPORA = {"gutenberg": "corpora/gutenberg/", "sentence_polarity": "corpora/sentence_polarity/"}

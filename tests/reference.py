@@ -5,7 +5,7 @@ from functools import cache
 
 import nltk
 
-from set_lm.text.tags import TAG_IDS
+from set_lm.text.tags import PENN_TAGS
 
 STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 
@@ -23,7 +23,7 @@ def tagged_words(sentence):
     for word, tag in perceptron().tag(nltk.word_tokenize(sentence, preserve_line=True)):
         while sentence[offset].isspace():
             offset += 1
-        found.append((offset, word, TAG_IDS[tag]))
+        found.append((offset, word, PENN_TAGS.ids[tag]))
         was_double_quote = word in ("``", "''") and sentence[offset] == '"'
         offset += 1 if was_double_quote else len(word)
     return found

@@ -12,9 +12,9 @@ from set_lm.hardware.cores import usable_cores
 from set_lm.progress import say
 from set_lm.storage.files import atomic, locked, make_folder, remove, visible_entries
 
+from .blocks import BlockStore
 from .config import PrepareConfig
 from .merge import merge
-from .parts import BlockStore
 from .shards import BLOCKS, MANIFEST, TOKENIZER, Corpus, Manifest, read_manifest
 from .sources import Source, open_source, require_options_apply
 from .tagging import BlockTagger

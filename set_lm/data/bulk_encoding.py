@@ -81,8 +81,8 @@ def _untruncated(tokenizer: Any, pieces: PieceSplitter, texts: list[tuple[str, .
         "segments": np.repeat(np.tile(np.arange(sides, dtype=np.int32), len(texts)), sizes.ravel()),
     }
     if isinstance(tokenizer, SetTokenizer):
-        annotation, word_tags = tokenizer.tag_texts(text, spans)
-        for name, tags in word_tags.items():
+        annotation = tokenizer.annotator.annotate(text, spans)
+        for name, tags in annotation.tags.items():
             piece_tags = tags[annotation.words_at(offsets)].astype(np.int32)
             fields[FIELDS[name]] = np.insert(piece_tags, special_places, NONE_TAG_ID)
     return Examples(sizes.sum(1), np.zeros(len(texts), np.int64), **fields)

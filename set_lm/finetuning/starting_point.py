@@ -56,7 +56,7 @@ def starting_tokenizer(config: FinetuneConfig, task: Task) -> Any:
         tokenizer = load_set_tokenizer(config.model, need_tag_rows=shape.grammar != "none", **options)
         if tokenizer.spacy_model:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-            tokenizer.spacy.cache_folder = cache / "set-lm" / "spacy"
+            tokenizer.annotator.cache_folder = cache / "set-lm" / "spacy"
     tokenizer.model_max_length = config.max_length  # prediction then cuts texts where training did
     return tokenizer
 

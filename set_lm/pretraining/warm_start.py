@@ -19,18 +19,16 @@ from set_lm.checkpoints.loading import (
     load_model,
     model_fingerprint,
 )
-from set_lm.checkpoints.tokenizers import load_tokenizer
+from set_lm.checkpoints.tokenizers import load_tokenizer, same_ids
 from set_lm.corpus.shards import Corpus
 from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import Embeddings, SetModel
 from set_lm.model.heads import SetForPreTraining
-from set_lm.text.tags import TAG_TOKENS
 from set_lm.text.tokenizer import SetTokenizer
 
 from .config import ModelConfig
 
-_TAG_ROWS = list(TAG_TOKENS)
 _HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 # The scales of the tuned start. Token vectors get about this norm at any width, which suits the tied output layer.
 # Position vectors get this share of the tokens' standard deviation, and each query weight's row gets this norm.
@@ -63,12 +61,14 @@ def starting_model(
     """Build the model. `sample` gives the tokens' frequencies. A resumed run skips BERT's embeddings."""
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
+    tag_rows = list(tokenizer.tag_set.tokens)
     if config.continue_from:
-        _require_vocabulary(config.continue_from, tokenizer, corpus)
+        if not is_resuming:  # the first release compared only vocabularies, and the runs that it started go on
+            _require_same_ids(config.continue_from, tokenizer, corpus)
         settings["grammar_table"] = "none"
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # tags then have no effect at first
-            model.get_input_embeddings().weight[_TAG_ROWS] = 0
+            model.get_input_embeddings().weight[tag_rows] = 0
         has_new_head = lacks_mlm_head(model, new_weights)
     else:
         settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
@@ -76,18 +76,18 @@ def starting_model(
         model, has_new_head = SetForPreTraining(SetConfig(**settings, pad_token_id=tokenizer.pad_token_id)), True
         if (source := embeddings_source(config, corpus)) and not is_resuming:
             embeddings = _pretrained_embeddings(source, config.width, corpus, tokenizer)
-            _start_from_embeddings(model.bert, embeddings, config.start)
+            _start_from_embeddings(model.bert, embeddings, config.start, tag_rows)
     if config.start == "tuned" and has_new_head:
         counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
         model.cls.predictions.decoder.bias.copy_((counts / counts.sum()).log())
     return model
 
 
-def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str) -> None:
+def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str, tag_rows: list[int]) -> None:
     tokens, positions = encoder.embeddings.word_embeddings.weight, encoder.embeddings.position_embeddings.weight
-    width, random_tags = tokens.shape[1], tokens[_TAG_ROWS]  # BERT's unused rows are nearly identical
+    width, random_tags = tokens.shape[1], tokens[tag_rows]  # BERT's unused rows are nearly identical
     tokens.copy_(project(source.word_embeddings.weight[: len(tokens)], width))
-    tokens[_TAG_ROWS] = random_tags
+    tokens[tag_rows] = random_tags
     if start == "paper":
         return
     tokens *= _TOKEN_LENGTH / width**0.5 / tokens.std()
@@ -101,8 +101,8 @@ def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str) ->
         attention.key.weight.copy_(attention.query.weight.normal_(0, _QUERY_LENGTH / width**0.5))
 
 
-def _require_vocabulary(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> None:
-    if load_tokenizer(name, with_tags=False).get_vocab() != tokenizer.get_vocab():
+def _require_same_ids(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> None:
+    if not same_ids(load_tokenizer(name, with_tags=False), tokenizer):
         raise UserError(
             f"The shards in {corpus.folder} come from another tokenizer ({corpus.manifest['tokenizer']['name']}) "
             f"than that of {name}. Prepare the corpus with --tokenizer {name}."
@@ -139,7 +139,7 @@ def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: Set
         source, _ = load_model(SetModel, name, num_hidden_layers=0)
     except UserError as error:
         raise UserError(f"The model starts from the embeddings of {name}. {error} {advice}") from error
-    _require_vocabulary(name, tokenizer, corpus)
+    _require_same_ids(name, tokenizer, corpus)
     if source.config.hidden_size < width:
         raise UserError(f"{name} is narrower than --model.width {width}. {advice}")
     return source.embeddings

@@ -12,12 +12,10 @@ from set_lm.data.bio.windows import WORDS_AT_ONCE, encode_sentences
 from set_lm.data.encoding import in_chunks
 from set_lm.text.annotator import Annotation
 from set_lm.text.chars import join
-from set_lm.text.tags import TAG_IDS
 
 from .span_decoding import decode
 from .task import Answer
 
-_VERB_TAGS = [row for tag, row in TAG_IDS.items() if tag.startswith("VB")]
 # A frame is one verb with its roles. Labelling the whole sentence for each verb takes quadratic time, and text without
 # punctuation is one long sentence. So a frame covers only this many words, or `max_length` words if that is more.
 _FRAME_WORDS = 256
@@ -35,11 +33,10 @@ class _Passage(NamedTuple):
 
 
 def _passages(annotation: Annotation, by_verb: bool, frame_words: int) -> Iterator[_Passage]:
-    is_verb = np.isin(annotation.word_tags, _VERB_TAGS) if by_verb else None
     word_ranges = pairwise([0, *annotation.sentence_ends.tolist()])
     for text, (start, end) in zip(annotation.sentence_texts.tolist(), word_ranges, strict=True):
-        if is_verb is not None:
-            for verb in (start + np.flatnonzero(is_verb[start:end])).tolist():
+        if by_verb:
+            for verb in (start + np.flatnonzero(annotation.is_verb[start:end])).tolist():
                 first = max(start, min(verb - frame_words // 2, end - frame_words))
                 yield _Passage(text, first, min(first + frame_words, end), verb, end - start > frame_words)
         elif end > start:
@@ -56,7 +53,7 @@ def label_spans(
 ) -> list[Answer]:
     """The `spans` of each text. With `by_verb`, a sentence is labelled once for each verb, which gives `frames`."""
     joined, text_spans = join(texts)
-    annotation, word_tags = tokenizer.tag_texts(joined, text_spans)
+    annotation = tokenizer.annotator.annotate(joined, text_spans)
     word_spans, text_starts = annotation.word_spans.tolist(), text_spans[:, 0].tolist()
     words = [joined[start:end] for start, end in word_spans]
 
@@ -72,7 +69,9 @@ def label_spans(
             Sentence(tuple(words[one.start : one.end]), predicate=() if one.verb is None else (one.verb - one.start,))
             for one in chunk
         ]
-        known = {name: np.concatenate([tags[one.start : one.end] for one in chunk]) for name, tags in word_tags.items()}
+        known = {
+            name: np.concatenate([tags[one.start : one.end] for one in chunk]) for name, tags in annotation.tags.items()
+        }
         logits = logits_of(encode_sentences(tokenizer, sentences, max_length, word_tags=known))
         decoded = decode(logits, [len(sentence.words) for sentence in sentences], labels)
         for (text, first, _, verb, is_cut), (tags, probabilities) in zip(chunk, decoded, strict=True):

@@ -27,7 +27,7 @@ class Annotation:
     sentence_texts: np.ndarray  # (sentences,): the number of each sentence's text
     sentence_ends: np.ndarray  # (sentences,): the number of the first word after each sentence
     word_spans: np.ndarray  # (words, 2): start and end; the one source of word boundaries
-    word_tags: np.ndarray  # (words + 1,): NLTK's tags, by which prediction finds verbs
+    is_verb: np.ndarray  # (words,): the words that a role labeller makes a frame for
     tags: WordTags
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:

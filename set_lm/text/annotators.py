@@ -2,7 +2,7 @@
 
 from .annotator import Annotator
 from .nltk_annotator import NltkAnnotator
-from .spacy_labels import SpacyAnnotator
+from .spacy_annotator import SpacyAnnotator
 
 ANNOTATORS: dict[str, type[Annotator]] = {"nltk": NltkAnnotator, "spacy": SpacyAnnotator}
 

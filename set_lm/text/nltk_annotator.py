@@ -19,6 +19,7 @@ class NltkAnnotator(Annotator):
     def __init__(self, settings: AnnotatorSettings) -> None:
         self._parameters = parse_parameters(settings.nltk_parameters)
         self._tagger = Tagger(self._parameters.pop("tagger"), settings.tag_set)
+        self._is_verb = np.isin(range(256), [row for tag, row in settings.tag_set.ids.items() if tag.startswith("VB")])
         self._rewrites_quotes = settings.rewrites_quotes
         self._lock = Lock()  # threads take turns, since every look-up may add to a memo
 
@@ -32,8 +33,9 @@ class NltkAnnotator(Annotator):
             sentence_splitter, word_splitter = self._splitters
             sentences, sentence_texts = sentence_splitter.split(codes, texts)
             words, spellings, sentence_ends = word_splitter.split(codes, sentences)
-            tags = ending_in_no_tag(self._tagger.tag(codes, spellings, sentence_ends))
-        return Annotation(codes, texts, sentences, sentence_texts, sentence_ends, words, tags, {GRAMMAR_IDS: tags})
+            tags = self._tagger.tag(codes, spellings, sentence_ends)
+        word_tags = {GRAMMAR_IDS: ending_in_no_tag(tags)}
+        return Annotation(codes, texts, sentences, sentence_texts, sentence_ends, words, self._is_verb[tags], word_tags)
 
     def tag_words(self, sentences: list[list[str]]) -> WordTags:
         if self._rewrites_quotes:

@@ -52,7 +52,6 @@ _PAPER_TAGS = (
 )
 # The Penn Treebank's tags, in rows that BERT leaves unused. A tokenizer that saved no tag set has this one.
 PENN_TAGS = TagSet({tag: row for row, tag in enumerate((*_PAPER_TAGS, "RP", *_PUNCTUATION_NAMES), start=50)})
-TAG_IDS, TAG_TOKENS = PENN_TAGS.ids, PENN_TAGS.tokens
 
 # The labels of spaCy's English parsers. Their ids are rows of a table of their own, not of the vocabulary.
 _DEPENDENCIES = (

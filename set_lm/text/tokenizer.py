@@ -10,7 +10,7 @@ import numpy as np
 from transformers import BatchEncoding, BertTokenizer, TokenizersBackend
 
 from .alignment import TagAligner
-from .annotator import TAG_INPUTS, Annotation, Annotator, AnnotatorSettings, WordTags
+from .annotator import TAG_INPUTS, Annotator, AnnotatorSettings
 from .annotators import annotator_class
 from .chars import without_surrogates
 from .collator import MaskingCollator
@@ -135,10 +135,6 @@ class SetTokenizer(BertTokenizer):
     def annotator(self) -> Annotator:
         return self.make_annotator(self.dependencies)
 
-    @property
-    def spacy(self) -> Annotator:
-        return self.annotator
-
     @cached_property
     def _aligner(self) -> TagAligner:
         return TagAligner(self)
@@ -218,13 +214,6 @@ class SetTokenizer(BertTokenizer):
         if not is_batch and return_tensors is None and not kwargs.get("return_overflowing_tokens"):
             output.data = {name: rows[0] if isinstance(rows[0], list) else rows for name, rows in output.items()}
         return output.convert_to_tensors(return_tensors)
-
-    def tag_texts(self, text: str, spans: np.ndarray) -> tuple[Annotation, WordTags]:
-        annotation = self.annotator.annotate(text, spans)
-        return annotation, annotation.tags
-
-    def tag_words(self, sentences: list[list[str]]) -> WordTags:
-        return self.annotator.tag_words(sentences)
 
     def _pad(self, encoded_inputs: Any, **kwargs: Any) -> dict[str, Any]:
         padded = super()._pad(encoded_inputs, **kwargs)

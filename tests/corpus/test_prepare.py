@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from set_lm import SetTokenizer
-from set_lm.corpus import documents, merge, parts, sources
+from set_lm.corpus import blocks, documents, merge, sources
 from set_lm.corpus.deduplication import SeenSentences
 from set_lm.corpus.inspection import mean_sentence_words
 from set_lm.corpus.shards import Corpus
 from set_lm.errors import UserError
-from set_lm.text.tags import TAG_TOKENS, WORD_START
+from set_lm.text.tags import PENN_TAGS, WORD_START
 from tests import made_up, reference
 from tests.fake_hub import IMPATIENT_SET_LM, fake_hub, parquet
 from tests.helpers import contents, json_lines, read_json, run, started, wait_until
@@ -26,8 +26,8 @@ DOCUMENTS = made_up.documents(60)
 SMALL_BLOCKS = """
 import sys
 from set_lm import SetTokenizer
-from set_lm.corpus import documents, merge, parts, sources
-documents.PASSAGE_CHARS, sources.BLOCK_CHARS, parts.BLOCK_CHARS, merge.SHARD_TOKENS = 1500, 3000, 3000, 2000
+from set_lm.corpus import blocks, documents, merge, sources
+documents.PASSAGE_CHARS, sources.BLOCK_CHARS, blocks.BLOCK_CHARS, merge.SHARD_TOKENS = 1500, 3000, 3000, 2000
 from set_lm.cli.main import main
 sys.exit(main(sys.argv[1:]))
 """
@@ -45,7 +45,7 @@ def prepare(cli, bert, tmp_path):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(documents, "PASSAGE_CHARS", 1500)
     monkeypatch.setattr(sources, "BLOCK_CHARS", 3000)
-    monkeypatch.setattr(parts, "BLOCK_CHARS", 3000)
+    monkeypatch.setattr(blocks, "BLOCK_CHARS", 3000)
     monkeypatch.setattr(merge, "SHARD_TOKENS", 2000)
 
 
@@ -69,7 +69,7 @@ def test_shards_hold_the_references_ids_and_tags(prepare, cli, bert, tmp_path):
     prepare(write_documents(tmp_path / "a.jsonl", [*texts, "\ud800"]))
     stock = transformers.BertTokenizer.from_pretrained(bert, split_special_tokens=True)
     assert json_lines(cli("inspect", tmp_path / "out", "--jsonl")) == [
-        {"doc": doc, "tokens": stock.convert_ids_to_tokens(ids), "tags": [TAG_TOKENS[tag] for tag in tags]}
+        {"doc": doc, "tokens": stock.convert_ids_to_tokens(ids), "tags": [PENN_TAGS.tokens[tag] for tag in tags]}
         for doc, text in enumerate(texts)
         for ids, tags in reference.encode(text, stock.backend_tokenizer)
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from set_lm.corpus import merge, parts
+from set_lm.corpus import blocks, merge
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.pairs import DOCUMENT, IS_NEXT, LENGTH, SHARD, START, PairSampler
@@ -44,8 +44,8 @@ def test_in_one_document_over_many_shards_negatives_come_from_far_away(cli, bert
     monkeypatch.setattr(merge, "SHARD_TOKENS", 1)
     sentences = made_up.sentences(400)
     (tmp_path / "book.txt").write_text("\n".join(sentences))
-    for target in ("documents.PASSAGE_CHARS", "documents.SAMPLE_CHARS", "sources.BLOCK_CHARS", "parts.BLOCK_CHARS"):
-        monkeypatch.setattr(f"{parts.__package__}.{target}", 2000)
+    for target in ("documents.PASSAGE_CHARS", "documents.SAMPLE_CHARS", "sources.BLOCK_CHARS", "blocks.BLOCK_CHARS"):
+        monkeypatch.setattr(f"{blocks.__package__}.{target}", 2000)
     cli("prepare", tmp_path / "book.txt", "--out", tmp_path / "out", "--tokenizer", bert, "--workers", 1)
     sampler = PairSampler(Corpus.open(tmp_path / "out"), "train", 0, 128)
     pairs = sampler.draw(0, 1000)

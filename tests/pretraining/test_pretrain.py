@@ -103,10 +103,13 @@ def test_any_bert_checkpoint_goes_on_learning(cli, corpus, bert, tmp_path, head,
     assert "width: 48" in (tmp_path / "run" / "config.yaml").read_text()
 
 
-def test_a_checkpoint_with_another_vocabulary_is_refused(cli, corpus, bert, tmp_path):
+@pytest.mark.parametrize("difference", ["vocabulary", "casing"])
+def test_a_checkpoint_with_another_tokenizer_is_refused(cli, corpus, bert, tmp_path, difference):
     other = shutil.copytree(bert, tmp_path / "other")
     vocabulary = made_up.vocabulary()
-    transformers.BertTokenizer(vocab=vocabulary | {"a": vocabulary["b"], "b": vocabulary["a"]}).save_pretrained(other)
+    if difference == "vocabulary":
+        vocabulary |= {"a": vocabulary["b"], "b": vocabulary["a"]}
+    transformers.BertTokenizer(vocab=vocabulary, do_lower_case=difference != "casing").save_pretrained(other)
     for option in ("--model.continue_from", "--model.embeddings_from"):
         message = cli("pretrain", "--data", corpus, "--out", tmp_path / "run", option, other, fails=True)
         assert "come from another tokenizer" in message

@@ -15,7 +15,7 @@ from set_lm.prediction.predictor import Predictor
 from set_lm.tasks import span_labelling
 from set_lm.tasks.inference import run_model
 from set_lm.text.chars import join
-from set_lm.text.tags import TAG_IDS
+from set_lm.text.tags import PENN_TAGS
 from tests.helpers import read_json
 
 QUOTED = [
@@ -53,7 +53,7 @@ def test_quotes_get_the_same_tags_on_every_path(tokenizer, labeller):
     predictor, seen = labeller()
     for text in QUOTED:
         expected, words = tokenizer(text)["grammar_ids"], words_of(tokenizer, text)
-        assert {TAG_IDS["``"], TAG_IDS["''"]} & {*expected}
+        assert {PENN_TAGS.ids["``"], PENN_TAGS.ids["''"]} & {*expected}
         assert tokenizer(words, is_split_into_words=True)["grammar_ids"] == expected
         raw = with_taggers_words([parse_brackets(text.replace("the car", "[X: the car]"), "")], tokenizer.annotator)
         for sentences in ([Sentence(tuple(words))], raw):
@@ -78,8 +78,8 @@ def test_predict_tells_opening_from_closing_quotes_by_their_spaces(tokenizer, la
     predictor, seen = labeller()
     text = 'A 5" box and a 7" map \u200b fell.'
     predictor(["The dog.", text])
-    tags = [tag for tag in seen[0].grammar.tolist() if tag in (TAG_IDS["``"], TAG_IDS["''"])]
-    assert tags == [TAG_IDS["''"]] * 2 == [tag for tag in tokenizer(text)["grammar_ids"] if tag in tags]
+    tags = [tag for tag in seen[0].grammar.tolist() if tag in (PENN_TAGS.ids["``"], PENN_TAGS.ids["''"])]
+    assert tags == [PENN_TAGS.ids["''"]] * 2 == [tag for tag in tokenizer(text)["grammar_ids"] if tag in tags]
     with pytest.raises(UserError, match="Leave --top_k out"):
         Predictor(predictor.model.name_or_path, top_k=3)
 
@@ -92,8 +92,8 @@ def test_a_labeller_from_the_first_release_keeps_the_tags_that_it_was_trained_on
 
     predictor, seen = labeller(forget_setting)
     predictor(QUOTED[:1])
-    as_written = {TAG_IDS[tag] for _, tag in nltk.pos_tag(words_of(tokenizer, QUOTED[0]))}
-    assert {*seen[0].grammar[1:-1].tolist()} == as_written and TAG_IDS["``"] not in as_written
+    as_written = {PENN_TAGS.ids[tag] for _, tag in nltk.pos_tag(words_of(tokenizer, QUOTED[0]))}
+    assert {*seen[0].grammar[1:-1].tolist()} == as_written and PENN_TAGS.ids["``"] not in as_written
     predictor.tokenizer.save_pretrained(tmp_path / "again")
     assert not SetTokenizer.from_pretrained(tmp_path / "again").rewrites_quotes
 

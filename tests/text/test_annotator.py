@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from set_lm.text import memo
 from set_lm.text.chars import join
 from set_lm.text.pieces import PieceSplitter
-from set_lm.text.tags import TAG_IDS
+from set_lm.text.tags import PENN_TAGS
 from tests import reference
 
 MARKS = list("......??!!,,:;''''\"\"\"`()[]{}<>-–—*&$%#@«»„’‘“”_/\n\t\xa0\x1c\x85\u200b\u0301")
@@ -70,7 +70,7 @@ def test_real_text_is_tagged_as_nltk_does_even_when_the_memos_keep_overflowing(t
 @given(st.lists(st.lists(st.one_of(st.sampled_from([*WORDS, "", "-START-", "a b"]), unquoted), max_size=9)))
 def test_given_words_are_tagged_as_nltk_does(tokenizer, sentences):
     straight = [[word.translate(reference.STRAIGHT) for word in words] for words in sentences]
-    tags = [TAG_IDS[tag] for words in straight for _, tag in reference.perceptron().tag(words)]
+    tags = [PENN_TAGS.ids[tag] for words in straight for _, tag in reference.perceptron().tag(words)]
     assert tokenizer.annotator.tag_words(sentences)["grammar_ids"][:-1].tolist() == tags
 
 
@@ -96,7 +96,7 @@ def test_a_million_repeats_finish(tokenizer, splitters, unit):
     """Quadratic work would take hours here, and NLTK's own patterns raise TimeoutError."""
     text, started = f"It is {unit * 1_000_000}. Then it ends.", time.process_time()
     annotation = tokenizer.annotator.annotate(*join([text]))
-    assert annotation.tags["grammar_ids"][annotation.words_at(splitters[0].split(text)[1])][-1] == TAG_IDS["."]
+    assert annotation.tags["grammar_ids"][annotation.words_at(splitters[0].split(text)[1])][-1] == PENN_TAGS.ids["."]
     assert time.process_time() - started < 120
 
 

@@ -14,7 +14,7 @@ from set_lm.errors import UserError
 from set_lm.text.annotator import ending_in_no_tag
 from set_lm.text.annotators import ANNOTATORS
 from set_lm.text.nltk_annotator import NltkAnnotator
-from set_lm.text.tags import DEPENDENCY_LABELS, NONE_TAG_ID, TAG_IDS, TAG_TOKENS, TagSet
+from set_lm.text.tags import DEPENDENCY_LABELS, NONE_TAG_ID, PENN_TAGS, TagSet
 from tests import made_up, reference
 
 TEXTS = [
@@ -49,7 +49,7 @@ def test_ids_equal_berts_and_tags_equal_the_reference(both):
     for text, ids, tags in zip(TEXTS, output["input_ids"], output["grammar_ids"], strict=True):
         expected = [tag for _, sentence in reference.encode(text, stock.backend_tokenizer) for tag in sentence]
         assert tags == [NONE_TAG_ID, *expected, NONE_TAG_ID]
-        assert not TAG_TOKENS.keys() & set(ids)
+        assert not PENN_TAGS.tokens.keys() & set(ids)
     assert ours.convert_ids_to_tokens([50, 52, 85, 86, 96, 97]) == [
         "FENCC",
         "FENDT",
@@ -83,7 +83,7 @@ def test_pairs_are_tagged_apart(tokenizer):
 
 def test_given_words_keep_their_tags_past_words_without_pieces(tokenizer):
     words = ["The", "", "\u200b", "dog", "dropped", "it"]
-    tags = [TAG_IDS[tag] for _, tag in nltk.pos_tag(words)]
+    tags = [PENN_TAGS.ids[tag] for _, tag in nltk.pos_tag(words)]
     output = tokenizer(words, is_split_into_words=True)
     assert output["grammar_ids"] == [NONE_TAG_ID if word is None else tags[word] for word in output.word_ids()]
     pairs = tokenizer([words, ["dog"]], [words, words], is_split_into_words=True)["grammar_ids"]
@@ -142,7 +142,7 @@ def test_spacys_labels_are_for_our_words_cached_and_recorded(bert, tmp_path, mon
     tokenizer = SetTokenizer.from_pretrained(tmp_path)
     tokenizer.annotator.cache_folder = tmp_path / "labels"
     output = tokenizer(words, is_split_into_words=True)
-    assert output["grammar_ids"][1:-1] == [TAG_IDS[word.tag_] for word in doc]
+    assert output["grammar_ids"][1:-1] == [PENN_TAGS.ids[word.tag_] for word in doc]
     assert output["dependency_ids"][1:-1] == [DEPENDENCY_LABELS.ids[word.dep_] for word in doc]
     monkeypatch.setattr(tokenizer.annotator, "_parse", None)
     assert dict(tokenizer("The dog watched a bird.")) == dict(output)

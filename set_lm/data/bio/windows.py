@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from set_lm.model.tokens import IGNORED
+from set_lm.text.annotator import WordTags
 from set_lm.text.chars import join, without_surrogates
 from set_lm.text.tags import NONE_TAG_ID
-from set_lm.text.tokenizer import WordTags
 
 from ..batches import Examples, positions
 from ..encoding import FIELDS, concatenate, flatten, in_chunks
@@ -42,7 +42,7 @@ def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | Non
         pieces = _split(tokenizer, spelled)
 
     if not tokenizer.rewrites_quotes:  # a model from version 0.1.0 gets the tags that it was trained on
-        word_tags = tokenizer.tag_words(spelled)
+        word_tags = tokenizer.annotator.tag_words(spelled)
     elif word_tags is None:
         word_tags = _word_tags(tokenizer, sentences, given)
     words = pieces["words"] + np.repeat(first_words, pieces["lengths"])
@@ -52,19 +52,21 @@ def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | Non
 def _word_tags(tokenizer: Any, sentences: list[Sentence], words: list[list[str]]) -> WordTags:
     """Each word's tags. A sentence that came as text is tagged as text, since spaces show which quotes open."""
     text, spans = join([without_surrogates(sentence.text) for sentence in sentences])
-    given = tokenizer.tag_words([one for one, sentence in zip(words, sentences, strict=True) if not sentence.text])
+    given = tokenizer.annotator.tag_words(
+        [one for one, sentence in zip(words, sentences, strict=True) if not sentence.text]
+    )
     offsets, end = [], 0
     for word in (word for one, sentence in zip(words, sentences, strict=True) if sentence.text for word in one):
         offsets.append(text.index(word, end))
         end = offsets[-1] + len(word)
     if not offsets:
         return given
-    annotation, found = tokenizer.tag_texts(text, spans)
+    annotation = tokenizer.annotator.annotate(text, spans)
     is_in_text = np.repeat([bool(sentence.text) for sentence in sentences], list(map(len, words)))
     found_words = annotation.words_at(np.array(offsets, np.int32))
     merged = {name: np.empty(len(is_in_text), np.uint8) for name in given}
     for name, tags in merged.items():
-        tags[is_in_text], tags[~is_in_text] = found[name][found_words], given[name][:-1]
+        tags[is_in_text], tags[~is_in_text] = annotation.tags[name][found_words], given[name][:-1]
     return merged
 
 
