@@ -58,7 +58,24 @@ def bioes(sentence):
     return tags
 
 
+def unbroken(line):
+    """A file without empty lines, in which a document has four sentences."""
+    return "".join(
+        line.format(document=number // 4, sentence=number % 4, i=i, word=word, tag=tag) + "\n"
+        for number, one in enumerate(SENTENCES)
+        for i, (word, tag) in enumerate(zip(one.words, one.tags, strict=True), start=1)
+    )
+
+
 FORMS = {
+    "sentence numbers within documents": {"a.tsv": unbroken("d{document}\t{sentence}\t{word}\t{tag}")},
+    "sentence numbers before documents": {"a.tsv": unbroken("{sentence}\td{document}\t{word}\t{tag}")},
+    "sentence numbers that start again": {"a.tsv": unbroken("{sentence}\t{word}\t{tag}")},
+    "ids of sentence and word": {"a.tsv": unbroken("{sentence}-{i}\t{word}\t{tag}")},
+    "sentence ids after the words": {"a.tsv": "word\tid\ttag\n" + unbroken("{word}\t{document}_{sentence}\t{tag}")},
+    "a feature of 0 and 1": {"a.txt": conll("0 {word} {tag}").replace("\n0 . ", "\n1 . ").replace("0 The", "1 The")},
+    "brackets with a failed formula": {"a.txt": "\n#N/A\n".join(LINES)},
+    "columns with a failed formula": {"a.tsv": conll("{word}\t{tag}") + "\nIt\tO\n#NAME?\tB-Actor\n"},
     "brackets as typed": {
         "a.txt": "\ufeff" + "\r\n\r\n".join(LINES).replace("] .", "].").replace("[Actor:", "[ actor :", 2)
     },
@@ -116,6 +133,18 @@ def test_a_role_may_have_spaces(tmp_path, separator):
     clean = conll(separator.join(["{word}", "_", "{tag}"]))
     splits = read(write(tmp_path, {"a.txt": clean.replace("Theme", "Thing of Note")}))
     assert str(splits) == str(read(write(tmp_path, {"b.txt": clean}))).replace("Theme", "Thing of Note")
+
+
+def test_a_score_is_a_word_and_no_range_of_words(tmp_path):
+    test = "Leeds NNP B-Actor\n3-0 CD O\n3 CD O\npoints NNS O\n"
+    splits = read(write(tmp_path, {"a/train.txt": conll("{word} {tag}"), "a/test.txt": test}))
+    assert splits["test"][0].words == ("Leeds", "3-0", "3", "points")
+
+
+def test_sentences_may_open_with_quantities_or_an_escaped_hash(tmp_path):
+    test = [f"{count} [Theme: eggs]" for count in (2, 6, 1, 12, 3, 3)] + ["[O: #] of [Theme: eggs]"]
+    splits = read(write(tmp_path, {"a/train.txt": "\n".join(LINES), "a/test.txt": "\n".join(test)}))
+    assert [one.words[0] for one in splits["test"]] == ["2", "6", "1", "12", "3", "3", "#"]
 
 
 def test_a_named_column_wins_and_a_column_not_taken_is_described(tmp_path):
@@ -223,7 +252,13 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
         ({"a.txt": "a B-X O\nb I-X B-X\n"}, "the roles X in both column 2 and column 3.*--label_column"),
         ({"a.txt": "a O\nb B-X\n#tag 0\nc O\n"}, "line 3: '0' is no BIO tag"),
         ({"a.txt": "a O\nb B-X B-Y\nc O\nd O\n"}, "line 2, has 3 columns"),
-        ({"a.txt": "1. [A: x] y\n2. [A: z] y\n3. [A: w] y"}, "opens with a rising number"),
+        ({"a.txt": "1. [A: x] y\n2. [A: z] y\n3. [A: w] y"}, "open with a rising number"),
+        ({"a.txt": "".join(f"{i % 6} [A: x] y\n" for i in range(12))}, "open with a rising number"),
+        ({"a.txt": "q9: [A: x] y\nq2: [A: z] y\nq1: [A: w] y"}, "an id, such as 'q9:'"),
+        ({"a.txt": "# Monday\nab\t[A: x] y\n[A: z] y\ncd\t[A: w] y"}, "line 3, has no tab"),
+        ({"a.txt": "[A: x] y\n# Write [A: who]"}, "line 2, opens with # but has labelled spans"),
+        ({"a.txt": "a O\nb B-X unsure\nc O\nd I-X\n"}, "line 2, has 'unsure' after the tag B-X"),
+        ({"a.txt": "a O\nb B-X 0.8\nc O\nd B-X 0.6\n"}, "line 2, has '0.8' after the tag B-X"),
         ({"a.txt": "7\t[A: x] y\n8\t[A: z] y"}, "add a header row"),
         ({"a.jsonl": '{"text": "a b", "tags": "B-X O"}\n{"text": "c d"}'}, "line 2, has no tags"),
         ({"a.jsonl": '{"tokens": [{"text": "a"}], "tags": ["B-X"]}'}, "where a word belongs"),

@@ -12,16 +12,16 @@ from set_lm.progress import counted
 from ..columns import Column, find_columns
 from ..delimited import remove_spreadsheet_quotes
 from ..reading import Reading, listed
-from ..tables import SKIPPED_COMMENTS
+from ..tables import ERROR_CELLS, SKIPPED_COMMENTS
+from .id_columns import Line, holds_ids, split_by_ids
 from .spans import TAG, Sentence, spans_of, tagged_sentence
 
 _HEADER_WORDS = ("word", "words", "token", "tokens", "form", "text")
 _SENTENCE_COMMENT = re.compile(r"#\s*(?:sent_id|id|text)\s*=", re.IGNORECASE)
-_DIGIT = re.compile(r"\d")
+_CONLLU_ID = re.compile(r"(\d+)(?:([-.])\d+)?")
 _CONLLU_COLUMNS = 10
 _LONG_SENTENCE = 200  # words
-
-Line = tuple[int, list[str]]  # its number and its cells
+SKIPPED_ERRORS = "skipped {} sentences with a spreadsheet's error, such as #N/A, in place of their words"
 
 
 def _commonest(widths: Iterable[int]) -> int:
@@ -50,14 +50,16 @@ def _cells_of(lines: list[str]) -> list[Line]:
     for cells, is_tabbed in zip(rows, has_tabs, strict=True):
         if len(cells) > width > 1 and not is_tabbed and TAG.fullmatch(tag := " ".join(cells[width - 1 :])):
             cells[width - 1 :] = [tag]
-    return _without_extra_tokens(list(enumerate(rows, start=1)))
+    return list(enumerate(rows, start=1))
 
 
 def _without_extra_tokens(rows: list[Line]) -> list[Line]:
     """Drop CoNLL-U's multiword tokens (a line 5-6 for `isn't`, before its two words) and empty nodes (8.1)."""
+    if not all(_CONLLU_ID.fullmatch(cells[0]) for _, cells in rows if _is_plain(cells)):
+        return rows  # the first column holds no word numbers, so 2-1 is a word
 
     def is_extra(cells: list[str], following: list[str]) -> bool:
-        if len(cells) < 3 or not (match := re.fullmatch(r"(\d+)([-.])\d+", cells[0])):
+        if len(cells) < 3 or not (match := _CONLLU_ID.fullmatch(cells[0])) or not match[2]:
             return False
         return following[:1] == [match[1]] if match[2] == "-" else len(cells) >= _CONLLU_COLUMNS
 
@@ -66,7 +68,8 @@ def _without_extra_tokens(rows: list[Line]) -> list[Line]:
 
 def looks_like_conll(lines: list[str]) -> bool:
     """Whether most of the first lines have the same number of cells, and a BIO tag among them."""
-    rows = [cells for _, cells in _cells_of(lines[:500]) if _is_plain(cells)]
+    _, top = _header_and_rest(_cells_of(lines[:500]))
+    rows = [cells for _, cells in _without_extra_tokens(top) if _is_plain(cells)]
     widths = Counter(len(cells) for cells in rows if len(cells) > 1 and any(map(TAG.fullmatch, cells)))
     return any(count > 0.7 * len(rows) for count in widths.values())
 
@@ -75,6 +78,7 @@ def read_conll(
     lines: list[str], path: Path, label_column: str | None, text_column: str | None, reading: Reading
 ) -> list[Sentence]:
     header, rows = _header_and_rest(_cells_of(lines))
+    rows = _without_extra_tokens(rows)
     plain = [(number, cells) for number, cells in rows if _is_plain(cells)]
     width = _commonest(len(cells) for _, cells in plain)
     if width < 2:
@@ -98,18 +102,34 @@ def read_conll(
     reading.header = [str(place + 1) for place in range(width)]
 
     blocks = _blocks(rows, width, word_at, tag_at, reading)
-    for place in {*range(word_at)} - {tag_at}:
-        blocks = _split_by_ids(blocks, place)
+    blocks = split_by_ids(blocks, {*range(width)} - {word_at, tag_at, *with_tags}, word_at)
     if len(blocks) == 1 and len(blocks[0]) > _LONG_SENTENCE:
         reading.remarks.append(
             f"no empty line separates its {len(blocks[0]):,} words, so they were read as one sentence"
         )
-    for tag, number in {cells[tag_at]: number for block in blocks[::-1] for number, cells in block[::-1]}.items():
+    first_lines = {cells[tag_at]: number for block in blocks[::-1] for number, cells in block[::-1]}
+    _check_tags(first_lines, lines, path)
+    sentences = []
+    for block in counted(blocks, f"Reading {reading.name}", len(blocks)):
+        words = [cells[word_at] for _, cells in block]
+        if ERROR_CELLS.isdisjoint(words):
+            sentences.append(tagged_sentence(words, [cells[tag_at] for _, cells in block], path))
+        else:
+            reading.count(SKIPPED_ERRORS, next(number for number, cells in block if cells[word_at] in ERROR_CELLS))
+    return sentences
+
+
+def _check_tags(first_lines: dict[str, int], lines: list[str], path: Path) -> None:
+    """Refuse what is no tag, and what may be a tag and a stray cell. `first_lines` says where each tag first occurs."""
+    roles = {tag[2:].casefold() for tag in first_lines}
+    for tag, number in sorted(first_lines.items(), key=lambda entry: entry[1]):
         spans_of([tag], f"{path}, line {number}")
-    return [
-        tagged_sentence([cells[word_at] for _, cells in block], [cells[tag_at] for _, cells in block], path)
-        for block in counted(blocks, f"Reading {reading.name}", len(blocks))
-    ]
+        start, _, rest = tag.partition(" ")
+        if rest and "\t" not in lines[number - 1].strip() and (start[2:].casefold() in roles or not rest[0].isalpha()):
+            raise UserError(
+                f"{path}, line {number}, has {rest!r} after the tag {start}. Remove it, or if it is part of the "
+                "role's name, separate the columns with tabs."
+            )
 
 
 def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
@@ -165,17 +185,7 @@ def _word_column(columns: Sequence[Sequence[str]], header: list[str], tag_at: in
     others = [place for place in range(len(columns)) if place != tag_at]
     named = [place for name in _HEADER_WORDS for place in others if header and header[place].lower() == name]
     candidates = named or [place for place in others if place not in with_tags] or others
-    return next((place for place in candidates if not _holds_ids(columns[place])), candidates[0])
-
-
-def _runs(column: Sequence[str]) -> int:
-    """The number of runs of equal cells."""
-    return 1 + sum(a != b for a, b in pairwise(column))
-
-
-def _holds_ids(column: Sequence[str]) -> bool:
-    """Ids and offsets have digits, and the name of a sentence or a document repeats from line to line."""
-    return 2 * _runs(column) <= len(column) or sum(bool(_DIGIT.search(cell)) for cell in column) >= 0.9 * len(column)
+    return next((place for place in candidates if not holds_ids(columns[place])), candidates[0])
 
 
 def _blocks(rows: list[Line], width: int, word_at: int, tag_at: int, reading: Reading) -> list[list[Line]]:
@@ -199,20 +209,3 @@ def _is_word(cells: list[str], word_at: int, tag_at: int, within_sentence: bool)
     """Whether a line that starts with # is a word. A hashtag with a mistyped tag counts, so that it is reported."""
     is_hashtag = within_sentence and len(cells[0]) > 1
     return (word_at == 0 or cells[0] != "#") and (is_hashtag or bool(TAG.fullmatch(cells[tag_at])))
-
-
-def _split_by_ids(blocks: list[list[Line]], place: int) -> list[list[Line]]:
-    """Split further by the ids in column `place`: where the word numbers restart, or the sentence id changes."""
-    ids = [cells[place] for block in blocks for _, cells in block]
-    steps = sum(a.isdecimal() and b.isdecimal() and int(a[-9:]) + 1 == int(b[-9:]) for a, b in pairwise(ids))
-    counts_words = 2 * steps > len(ids)
-    if not counts_words and not len(blocks) < len(set(ids)) == _runs(ids) <= len(ids) / 2:
-        return blocks
-    parted: list[list[Line]] = []
-    for block in blocks:
-        parted.append(block[:1])
-        for (_, before), line in pairwise(block):
-            if line[1][place] != before[place] and (not counts_words or line[1][place] == ids[0]):
-                parted.append([])
-            parted[-1].append(line)
-    return parted

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..read_options import ReadOptions
 from ..reading import Reading
 from ..tables import (
     COMMENT,
+    ERROR_CELLS,
     SKIPPED_COMMENTS,
     TABLE_SUFFIXES,
     UNREADABLE_TABLE_SUFFIXES,
@@ -26,12 +27,13 @@ from ..tables import (
     rows_of_records,
 )
 from ..textfile import checked_lines, format_suffix, open_text
-from .conll import looks_like_conll, read_conll
+from .conll import SKIPPED_ERRORS, looks_like_conll, read_conll
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
 
 _RARELY = 0.1  # a word such as `[Photo:` does not make a CoNLL file a bracketed one
 _NOT_DATA = re.compile(r"\.|(licen[cs]e|readme|copying)", re.IGNORECASE)
-_LINE_NUMBER = re.compile(r"\s*(\d{1,9})[.):]?\s")
+_LINE_ID = re.compile(r"[A-Za-z_-]{0,12}(\d{1,9})([.):]?)\s")
+_NUMBER_SIGN = re.compile(r"# \d")  # as in "# 4 is mine"
 _TEXT_NAMES = ("tokens", "words", "annotation", "answer_annotation", "annot_utt", "text", "sentence", "utterance")
 _TAG_NAMES = ("tags", "labels", "ner_tags", "bio_tags", "slots")
 
@@ -76,7 +78,7 @@ def read_path(path: Path, options: ReadOptions) -> list[BioFile]:
     if not with_brackets:
         raise UserError(f"{path} holds neither [Role: words] brackets nor CoNLL columns with a BIO tag on each line.")
     _refuse_columns(path, options)
-    _refuse_numbered(filled, path)
+    _refuse_ids(lines, filled, path)
     return [BioFile(path, list(_read_brackets(lines, path, reading)), reading, "bracketed text")]
 
 
@@ -85,11 +87,20 @@ def _refuse_columns(path: Path, options: ReadOptions) -> None:
         raise UserError(f"{path} has no columns. Leave --{'text' if options.text_column else 'label'}_column out.")
 
 
-def _refuse_numbered(lines: list[str], path: Path) -> None:
-    matches = list(map(_LINE_NUMBER.match, lines))
-    numbers = [int(match[1]) for match in matches if match]
-    if len(numbers) == len(lines) > 2 and numbers == sorted(set(numbers)):
-        raise UserError(f"Each line of {path} opens with a rising number, which would be read as a word. Remove them.")
+def _refuse_ids(lines: list[str], filled: list[str], path: Path) -> None:
+    """Refuse bracketed text in which most lines hold an id or another cell, which would be read as words."""
+    if 2 * sum("\t" in line for line in filled) > len(filled):
+        odd = next(line for line in filled if "\t" not in line)
+        number = [line.strip() for line in lines].index(odd) + 1
+        raise UserError(f"{path}, line {number}, has no tab, though most lines are columns with tabs. Add its cells.")
+    # A sentence may open with a quantity, so a bare number counts as an id only if it is above the one before.
+    openings = [match for line in filled if (match := _LINE_ID.match(line))]
+    ids = 1 + sum(bool(now[2]) or int(now[1]) > int(before[1]) for before, now in pairwise(openings))
+    if ids > max(0.8 * len(filled), 2):
+        raise UserError(
+            f"Most lines of {path} open with a rising number or an id, such as {openings[0][0].strip()!r}, which "
+            "would be read as a word. Remove them."
+        )
 
 
 def _read_brackets(lines: list[str], path: Path, reading: Reading) -> Iterator[Sentence]:
@@ -102,6 +113,13 @@ def _read_brackets(lines: list[str], path: Path, reading: Reading) -> Iterator[S
     for number, line in enumerate(counted(lines, f"Reading {path.name}", len(lines)), start=1):
         if COMMENT.match(line) and roles.isdisjoint(roles_in(line)):
             reading.count(SKIPPED_COMMENTS, number)
+        elif COMMENT.match(line) and not _NUMBER_SIGN.match(line):
+            raise UserError(
+                f"{path}, line {number}, opens with # but has labelled spans. If it is a comment, delete it. If it is "
+                "a sentence, write its # as [O: #]."
+            )
+        elif line.strip() in ERROR_CELLS:
+            reading.count(SKIPPED_ERRORS, number)
         elif not line.isspace():
             yield parse_brackets(line, f"{path}, line {number}")
 
