@@ -1,4 +1,4 @@
-"""Files with one word on each line: reading the sentences of CoNLL-U, and recognizing BIO files, which are refused."""
+"""Files with one word on each line: reading the sentences of CoNLL-U, and recognizing the others, which are refused."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,14 @@ from pathlib import Path
 from set_lm.errors import UserError
 
 _CONLLU_LINE = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?(?:\t[^\t]*){9,}")
-_TAGGED_WORD = re.compile(r"(?:\S+[ \t]){1,9}(?:O|[BI]-\S+)|(?:O|[BI]-\S+)\t\S+")
+_BIO_TAG = r"(?:O|[BIESLU]-\S+)"
+_ANY_TAG = rf"(?:{_BIO_TAG}|[A-Z]{{2,5}}\$?|_)"  # also a part of speech, or CoNLL's empty cell
+_TAGGED_WORD = re.compile(
+    r"\S+(?:\t\S+)+"  # single words with tabs between them
+    rf"|(?:\S+[ \t]){{1,9}}{_BIO_TAG}|{_BIO_TAG} \S+"
+    rf"|\S+ {_ANY_TAG}(?: \S+){{0,2}}|[^\w\s]+ [^\w\s]+"  # a punctuation mark is its own part of speech
+    rf"|\d+ (?:\S+ ){{1,3}}{_ANY_TAG}(?: \S+)* (?:_|\d+)(?: \S+)*"  # numbered, with an empty cell or a head's number
+)
 _TEXT_COMMENT = re.compile(r"#\s*text\s*=(.*)")
 _FORM, _MISC = 1, 9
 
@@ -22,7 +29,7 @@ def is_conllu(top: list[str]) -> bool:
 
 
 def has_tagged_words(top: list[str]) -> bool:
-    """Whether nearly every line is a word with a BIO tag."""
+    """Whether nearly every line is a word with its tags."""
     lines = _data_lines(top)
     return sum(bool(_TAGGED_WORD.fullmatch(line)) for line in lines) > max(0.8 * len(lines), 2)
 

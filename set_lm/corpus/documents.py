@@ -99,7 +99,7 @@ def read_file(
         top = _top(rest := checked_lines(file, path))
         form, lines = _form_of_text(top, format_suffix(path)), chain(top, rest)
         if form == JSON_LINES:
-            yield from _read_json(path, encoding, column, layout, reading, keys=set(_first_record(top)))
+            yield from _read_json(path, encoding, column, layout, reading, _first_record(top))
         elif form == WIKI_DOCS:
             yield from _read_wikiextractor(lines, path, layout or "paragraphs")
         elif form == CONLLU:
@@ -119,13 +119,16 @@ def _unescaped(text: str) -> str:
 
 
 def _read_json(
-    path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, keys: set[str]
+    path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, first: dict[str, Any]
 ) -> Iterator[Passage]:
-    """The `keys` of the first record show whether wikiextractor wrote the file. Its older versions write no revid."""
+    """The `first` record shows whether wikiextractor wrote the file. Its older versions write no revid."""
     rows = read_json_lines(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
-    if {"id", "url", "title", "text"} <= keys and ("revid" in keys or not format_suffix(path)):
+    url = str(first.get("url"))
+    is_certain = "revid" in first or "curid=" in url
+    # The Hub's Wikipedia has the same keys but no escapes. Its addresses have the form /wiki/Title.
+    if {"id", "url", "title", "text"} <= first.keys() and (is_certain or "/wiki/" not in url):
         rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
-        layout = layout or "paragraphs"
+        layout = layout or ("paragraphs" if is_certain or not format_suffix(path) else None)
     return read_records(rows, path, layout)
 
 

@@ -66,6 +66,31 @@ def test_both_of_wikiextractors_forms_lose_their_escapes(tmp_path):
     assert read(tmp_path, "wiki_00", f'<doc id="1">\n{escaped}\n</doc>\n') == [[clean]]
     assert read(tmp_path, "wiki_01", json.dumps(record)) == read(tmp_path, "a.jsonl", json.dumps(record)) == [[clean]]
     assert read(tmp_path, "b.jsonl", json.dumps({"text": escaped})) == [[escaped]]
+    del record["revid"]
+    assert read(tmp_path, "wiki_02", json.dumps(record)) == read(tmp_path, "c.jsonl", json.dumps(record)) == [[clean]]
+    assert read(tmp_path, "hub.jsonl", json.dumps(record | {"url": "https://a.org/wiki/Salt"})) == [[escaped]]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Old B-ORG\nMill E-ORG\nLeeds S-LOC\n",
+        "S-LOC Leeds\nO is\nO wet\n",
+        "Her PRP$\nmill NN\nturns VBZ\n. .\n",
+        "Mills\tnoun\nturn\tverb\nslowly\tadverb\n",
+        "Old B-ORG JJ\nMill I-ORG NN\nturns O VBZ\n",
+        "1 Mills mill NNS 2 nsubj\n2 turn turn VBP 0 root\n3 slowly slowly RB 2 advmod\n",
+        "# global.columns = ID FORM UPOS\n1\tMills\tNOUN\n2\tturn\tVERB\n3\tetc\tX\n",
+    ],
+)
+def test_rows_of_annotation_are_not_read_as_prose(tmp_path, rows):
+    with pytest.raises(UserError, match="a word and its tag on each line"):
+        read(tmp_path, "a.conll", rows)
+
+
+@pytest.mark.parametrize("line", ["I agree.", "The BBC said so on Monday.", "1 And the LORD spoke.", "7\tIt rained."])
+def test_short_or_numbered_lines_are_prose(tmp_path, line):
+    assert read(tmp_path, "a.txt", 5 * f"{line}\n") == [5 * [line]]
 
 
 def conllu(*words):
