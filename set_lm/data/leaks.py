@@ -1,10 +1,11 @@
 """Finding copies of an example. An automatic split keeps them together, and those in two splits count as an overlap.
 
 Two examples are copies when they have the same letters, numbers and symbols in the same order, either as written or
-as the model reads them (truncated, and with [UNK] for unknown words). So case, accents, spacing, punctuation and
-invisible characters do not count, and neither does the order of the two texts of a pair.
+as the model reads them (truncated, and with [UNK] for unknown words). So case, accents, spacing, punctuation,
+invisible characters and HTML escapes do not count, and neither does the order of the two texts of a pair.
 """
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ Example = tuple[str, ...]  # one text, or a pair
 
 _NUMBER = re.compile(r"\d+")
 _SPECIAL_TOKENS = 3  # at most, in one input
+_LONGEST_WORD = 100  # WordPiece reads a longer word as [UNK]
 _NO_LIMIT = 1 << 30
 
 
@@ -47,6 +49,8 @@ _ASCII_INESSENTIALS = bytes(code for code in range(128) if not _ESSENTIALS[code]
 
 def _essence(text: str) -> str:
     """A normal form of `text`, which its copies share."""
+    if "&" in text:
+        text = html.unescape(html.unescape(text))  # scraped text is often escaped twice
     if text.isascii():  # the same result, several times as fast
         essence = text.encode().translate(None, _ASCII_INESSENTIALS).decode().lower()
     else:
@@ -70,9 +74,11 @@ class ModelView:
     max_length: int = _NO_LIMIT
 
     def may_hide_some_of(self, example: Example) -> bool:
-        """A quick test. ASCII text has no unknown words, and never more tokens than characters."""
+        """A quick test. ASCII text never has more tokens than characters, and only its very long words are unknown."""
         text = "".join(example)
-        return not text.isascii() or len(text) + _SPECIAL_TOKENS > self.max_length
+        if not text.isascii() or len(text) + _SPECIAL_TOKENS > self.max_length:
+            return True
+        return len(text) > _LONGEST_WORD and max(map(len, text.split(" "))) > _LONGEST_WORD
 
     def read(self, examples: list[Example]) -> Iterator[list[str]]:
         """Each example's texts, put together again from the tokens that the model gets."""

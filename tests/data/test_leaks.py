@@ -19,6 +19,7 @@ RESPELLINGS = {
     "accents": lambda text: text.replace("e", "é").replace("o", "o\u0308"),
     "invisible": lambda text: text.replace("o", "o\u200b\u00ad"),
     "punctuation": lambda text: f"“{text[:-1]}!”",
+    "escaped": lambda text: f"&quot;{text}&amp;quot; &#38;",
     "full width": lambda text: text.replace("a", "ａ"),
 }
 # What the first release computed for the same files. A folder's identity holds them.
@@ -75,6 +76,11 @@ def test_what_the_model_does_not_see_does_not_count(bert):
     assert groups(texts, ModelView(str(bert), 11))[:2] == [0, 1]
     pairs = [(f"{start} near", "a map"), (f"{start} under", "a map"), (f"{start} under", "a lamp")]
     assert groups(pairs, ModelView(str(bert), 10)) == [0, 0, 2]
+
+
+def test_words_that_are_too_long_for_the_tokenizer_do_not_count(bert):
+    texts = [f"the {thing} {letter * length}" for length in (101, 100) for thing in ("dog", "cat") for letter in "ab"]
+    assert groups(texts, ModelView(str(bert), 256)) == [0, 0, 2, 2, 4, 5, 6, 7]
 
 
 def test_sentences_in_another_case_stay_together(bert, tmp_path):
