@@ -15,10 +15,10 @@ from .saving import WEIGHTS, write_model
 
 def save_final_model(final: Path, model: Any, tokenizer: Any) -> None:
     # The user may have made `final/` while the run went on, or have deleted `metrics.json` to have it made again.
-    is_taken, staged = final.exists(), final.with_name(f".{final.name}{PARTIAL}")
-    with atomic(staged if is_taken else final) as folder:
+    already_exists, staged = final.exists(), final.with_name(f".{final.name}{PARTIAL}")
+    with atomic(staged if already_exists else final) as folder:
         write_model(folder, model, tokenizer)
-    if is_taken:
+    if already_exists:
         install_model(staged, final)
         remove(staged)
 

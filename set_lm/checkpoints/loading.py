@@ -95,7 +95,7 @@ def _refuse_missing(weights: set[str], name: str) -> None:
 
 
 def model_fingerprint(name: str) -> str:
-    """Equal for models with the same weights, wherever they lie."""
+    """A hash of the weight files, which does not depend on where they are stored."""
     folder: Path = model_folder(name)
     files = sorted(folder.glob("model*.safetensors")) or [folder / "pytorch_model.bin"]
     return digest_of(list(map(checksum, files)))

@@ -1,4 +1,4 @@
-"""Reads a command line, in one pass, into the same settings that `set_lm.jobs.run` takes as keywords."""
+"""Reads a command line into the same settings that `set_lm.jobs.run` takes as keywords."""
 
 import sys
 from typing import Any, NoReturn, get_origin

@@ -116,7 +116,10 @@ def config_for_run(request: Request, config: Any) -> Any:
 
 
 def _refuse_unused_options(request: Request, config: Any, values: dict[str, Any]) -> None:
-    """A preset serves many commands and a run's config.yaml lists every setting, so neither asks for an option."""
+    """Refuse an option that the user gave and that would have no effect.
+
+    Those in a preset, which serves many commands, or in a run's config.yaml, which lists every setting, do not count.
+    """
     if (find_unused := COMMANDS[request.command].unused_options) is None:
         return
     every_setting = first_release_defaults(request.command)["settings"].keys() - {"variants"}

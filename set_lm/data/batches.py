@@ -1,4 +1,4 @@
-"""Examples as flat arrays, how a batch is split over processes and micro-batches, and its tensors."""
+"""From examples to tensors: a batch is split over processes and micro-batches, and each of those becomes a `Batch`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -12,17 +12,17 @@ from torch import Tensor
 from set_lm.model.tokens import IGNORED, Tokens
 
 T = TypeVar("T")
-# The numbers of tokens, labelled tokens and sequences are rounded up to multiples of at least these.
+# A micro-batch is padded so that its numbers of tokens, labelled tokens and sequences are multiples of these.
 _CPU_MULTIPLES, _GPU_MULTIPLES = (16, 16, 8), (512, 256, 64)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Sequences end to end. A label of `IGNORED` takes no part in the loss."""
+    """Packed sequences: their tokens are concatenated without padding. The loss skips a label of `IGNORED`."""
 
-    lengths: np.ndarray  # (sequences,), like the next
-    labels: np.ndarray
-    ids: np.ndarray  # (tokens,), like the rest
+    lengths: np.ndarray  # (sequences,)
+    labels: np.ndarray  # (sequences,)
+    ids: np.ndarray  # (tokens,), as are all later fields
     segments: np.ndarray
     grammar: np.ndarray | None = None
     dependencies: np.ndarray | None = None
@@ -32,7 +32,7 @@ class Examples:
         return len(self.lengths)
 
     def picker(self) -> Callable[[np.ndarray], "Examples"]:
-        """A function that gives the examples with the numbers asked for."""
+        """A function that selects examples by their indices. It finds where each one starts only once."""
         starts = np.cumsum(self.lengths) - self.lengths
         per_token = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
 
@@ -62,9 +62,10 @@ class LazyExamples:
     build: Callable[[np.ndarray], Examples]
 
     def micro_batches(self, rank: int, processes: int, token_budget: int) -> list[np.ndarray]:
-        """The example numbers of each micro-batch of one process, of which some may be empty.
+        """The indices of the examples in each micro-batch of the process `rank`. A micro-batch may be empty.
 
-        The budget decides only how a process's share is cut. With equal budgets, all get equally many micro-batches.
+        `token_budget` is the size to aim for, and does not change which process gets an example. Processes with the
+        same budget get the same number of micro-batches.
         """
         ends = np.cumsum(self.lengths)
         count = -(-int(ends[-1]) // (processes * token_budget))
@@ -78,23 +79,28 @@ class LazyExamples:
 
 
 class Batch(NamedTuple):
+    """One micro-batch on its device. The padding that rounds up its sizes has the label `IGNORED`."""
+
     tokens: Tokens
     labels: Tensor  # one for each sequence
-    rows: Tensor  # the tokens that have a label
-    row_labels: Tensor
-    # `rows`, then each sequence's first token. Joined on the device, they would stop the compiler (pytorch#183696).
-    rows_and_firsts: Tensor
+    rows: Tensor  # the indices of the tokens that have a label
+    row_labels: Tensor  # the labels of those tokens
+    # `rows`, followed by `tokens.cls_indices`. torch.compile fails if the model concatenates them (pytorch#183696).
+    rows_and_cls: Tensor
     step: Tensor  # (1,): the optimizer step's number
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:
-    """Each token's place in its sequence."""
+    """Each token's position in its sequence."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
-def _rounded_up(count: int, least_step: int) -> int:
-    """Round up by at most 1/32. oneDNN and CUDA graphs both do work for each new shape, so shapes should repeat."""
-    step = max(least_step, 1 << max(count.bit_length() - 6, 0))
+def _rounded_up(count: int, multiple: int) -> int:
+    """Round up to a multiple of `multiple`, or for a large count to a coarser one, which adds at most 1/32.
+
+    Shapes then repeat, which matters because oneDNN and CUDA graphs both prepare each new shape anew.
+    """
+    step = max(multiple, 1 << max(count.bit_length() - 6, 0))
     return max(-(-count // step), 1) * step
 
 
@@ -105,26 +111,29 @@ def padded_length(lengths: np.ndarray, max_length: int) -> int:
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """From the host, without waiting for the work that a GPU has queued."""
+    """Copy a CPU tensor to `device`, without waiting for the work that a GPU has queued."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def to_batch(examples: Examples, device: torch.device, max_length: int, step: int = 0) -> Batch:
-    """The tensors of a micro-batch, with unlabelled padding at their ends. `max_length` is the model's limit."""
+    """The tensors of a micro-batch. `max_length` is the most tokens that the model takes in one sequence.
+
+    Unlabelled sequences are appended as padding, so that micro-batches come in only a few different shapes.
+    """
 
     def tensor(values: np.ndarray, size: int, fill: int, dtype: type = np.int64) -> Tensor:
         padded: np.ndarray = np.full(size, fill, np.float32 if values.dtype.kind == "f" else dtype)
         padded[: len(values)] = values
         return to_device(torch.from_numpy(padded), device)
 
-    real, longest = len(examples.ids), padded_length(examples.lengths, max_length)
-    is_alone = len(examples) == 1  # one sentence is answered soonest without padding
+    token_count, longest = len(examples.ids), padded_length(examples.lengths, max_length)
+    is_single = len(examples) == 1  # a single text is not padded, to keep the latency of a prediction low
     token_step, row_step, sequence_step = _GPU_MULTIPLES if device.type == "cuda" else _CPU_MULTIPLES
-    size = real if is_alone else _rounded_up(real, token_step)
-    padding = [min(longest, size - start) for start in range(real, size, longest)]
+    size = token_count if is_single else _rounded_up(token_count, token_step)
+    padding = [min(longest, size - start) for start in range(token_count, size, longest)]
     lengths = np.append(examples.lengths, padding) if padding else examples.lengths
-    sequences = 1 if is_alone else _rounded_up(len(lengths), sequence_step)
-    ids, segments, places = (tensor(part, size, 0) for part in (examples.ids, examples.segments, positions(lengths)))
+    sequences = 1 if is_single else _rounded_up(len(lengths), sequence_step)
+    ids, segments, places = (tensor(one, size, 0) for one in (examples.ids, examples.segments, positions(lengths)))
     grammar, dependencies = (
         None if tags is None else tensor(tags, size, 0) for tags in (examples.grammar, examples.dependencies)
     )
@@ -133,7 +142,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int, step: in
     token_labels = np.empty(0, np.int64) if examples.token_labels is None else examples.token_labels
     labelled = np.flatnonzero(token_labels != IGNORED)
     row_count = _rounded_up(len(labelled), row_step)
-    # Padding rows name different tokens, since a GPU is slow to add many gradients into the same row.
+    # The padding of `rows` points at different tokens, since a GPU is slow to add many gradients into the same row.
     rows = np.append(labelled, np.arange(row_count - len(labelled)) % size)
     return Batch(
         Tokens(ids, grammar, dependencies, segments, places, tensor(cu_seqlens, sequences + 1, 0, np.int32), longest),

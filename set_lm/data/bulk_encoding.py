@@ -24,7 +24,7 @@ _CHARACTERS_AT_ONCE = 500_000
 def encode_split(
     tokenizer: Any, texts: list[tuple[str, ...]], max_length: int, labels: np.ndarray | None, title: str
 ) -> tuple[Examples, np.ndarray]:
-    """As `encode_texts`, with progress shown under `title`."""
+    """As `encode_texts`, but the examples get `labels`, and progress is shown under `title`."""
     parts, cuts, done = [], [], 0
     with Meter(title, len(texts)) as meter:
         for examples, was_cut in encoded_chunks(tokenizer, texts, max_length):

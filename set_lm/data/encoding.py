@@ -47,9 +47,7 @@ def concatenate(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
 
 
-def encode_texts(
-    tokenizer: Any, texts: list[tuple[str, ...]], max_length: int, labels: np.ndarray | None = None
-) -> tuple[Examples, np.ndarray]:
+def encode_texts(tokenizer: Any, texts: list[tuple[str, ...]], max_length: int) -> tuple[Examples, np.ndarray]:
     """The examples, and a mask of those that were truncated. "[SEP]" in a text is treated as ordinary text."""
     parts = []
     options = {"split_special_tokens": True, "return_attention_mask": False, "truncation": True}
@@ -62,4 +60,4 @@ def encode_texts(
     if not fields["lengths"].all():
         raise UserError("A text is empty, and this model's tokenizer adds no token such as [CLS] to stand for it.")
     was_cut = fields.pop("cut")
-    return Examples(labels=np.zeros(len(texts), np.int64) if labels is None else labels, **fields), was_cut
+    return Examples(labels=np.zeros(len(texts), np.int64), **fields), was_cut

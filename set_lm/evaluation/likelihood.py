@@ -38,7 +38,7 @@ def hide(examples: Examples, is_hidden: np.ndarray, mask_id: int) -> Examples:
     return replace(examples, ids=ids, grammar=grammar, token_labels=np.where(is_hidden, examples.ids, IGNORED))
 
 
-def masked_losses(model: Any, plan: LazyExamples, runtime: Runtime) -> np.ndarray:
+def masked_losses(model: Any, dataset: LazyExamples, runtime: Runtime) -> np.ndarray:
     """Each example's cross-entropy, summed over its labelled tokens."""
 
     def compute(examples: Examples, batch: Batch) -> np.ndarray:
@@ -48,7 +48,7 @@ def masked_losses(model: Any, plan: LazyExamples, runtime: Runtime) -> np.ndarra
         owners = np.repeat(np.arange(len(examples)), examples.lengths)[examples.token_labels != IGNORED]
         return np.bincount(owners, losses[: len(owners)].to("cpu", torch.float64).numpy(), len(examples))
 
-    return np.concatenate(runtime.evaluate(model, plan, compute))
+    return np.concatenate(runtime.evaluate(model, dataset, compute))
 
 
 def pseudo_log_likelihoods(model: Any, texts: Examples, mask_id: int, runtime: Runtime) -> np.ndarray:

@@ -5,8 +5,8 @@ import platform
 
 
 def keep_freed_memory() -> None:
-    """glibc gives each freed tensor back to the system, and the page faults of the next slow a CPU step."""
+    """Stop glibc from returning freed tensors to the system, since the page faults of new ones slow a CPU step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4
+        trim_threshold, mmap_max = -1, -4  # M_TRIM_THRESHOLD and M_MMAP_MAX in malloc.h
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

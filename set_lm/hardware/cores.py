@@ -12,13 +12,13 @@ def allowed_cores() -> set[int]:
 
 
 def _quotas() -> list[float]:
-    """The CPU time, in cores, that our control group and each one above it may use: a container's `--cpus`."""
+    """The CPU limits, in cores, of our cgroup and of its ancestors. A container's `--cpus` sets such a limit."""
     quotas = []
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
         _, controllers, name = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # version 1, or version 2
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # cgroup v1, or v2
         group = Path(name.lstrip("/"))
         for folder in (_CGROUPS / controllers / path for path in (group, *group.parents)):
             with suppress(OSError, ValueError):  # a group without a limit lacks the files, or says "max"

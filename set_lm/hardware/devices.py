@@ -22,7 +22,7 @@ def launched_with_deepspeed() -> bool:
 
 
 def _launcher_asks_for_gpus() -> bool:
-    """`accelerate launch` passes on only its precision, and a rank if it starts a process for each GPU."""
+    """`accelerate launch` does not tell us, so we infer it from a mixed precision or from a rank that it has set."""
     precision = os.environ.get("ACCELERATE_MIXED_PRECISION")
     return precision is not None and (precision != "no" or "LOCAL_RANK" in os.environ)
 
@@ -57,7 +57,7 @@ def _visible_cards() -> list[Card]:
 
 
 def should_use_gpu() -> bool:
-    """Raises if the job was given GPUs, by its launcher or by the machine, and cannot have them."""
+    """Whether to run on a GPU. It is an error if the machine has one or the launcher asks for one, but none works."""
     asks_for_cpus = os.environ.get("DS_ACCELERATOR") == "cpu" if launched_with_deepspeed() else False
     if asks_for_cpus or _is_true("ACCELERATE_USE_CPU"):
         return False
@@ -80,7 +80,7 @@ def should_use_gpu() -> bool:
 
 
 def require_working_gpu(device: torch.device) -> None:
-    """torch calls a card available even if its build has no kernels for that card."""
+    """Run one small kernel, since torch calls a card available even if its build has no kernels for that card."""
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
@@ -88,7 +88,7 @@ def require_working_gpu(device: torch.device) -> None:
 
 
 def give_triton_a_cache() -> None:
-    """Triton keeps its compiled kernels in the home folder, which is read-only in many clusters' containers."""
+    """Give Triton a temporary folder for its kernels if the home folder is read-only, as in many containers."""
     if not ({"TRITON_CACHE_DIR", "TRITON_HOME"} & os.environ.keys() or os.access(Path.home(), os.W_OK)):
         os.environ["TRITON_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="triton-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -102,7 +102,7 @@ def _has_bf16(on_gpu: bool) -> bool:
 
 
 def choose_precision(asked: str, on_gpu: bool) -> str:
-    """`asked` is `train.precision`. A launcher's bf16 is followed only where the hardware has it."""
+    """Resolve `train.precision`, which is `asked`. A launcher's bf16 is used only if the hardware has it."""
     launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     if launcher not in ("no", "bf16", "fp16"):
         raise UserError(f"The launcher asks for {launcher}; only bf16, fp16 and no mixed precision are supported.")

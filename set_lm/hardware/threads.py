@@ -28,7 +28,7 @@ def _busy_seconds(cores: set[int]) -> float:
 
 
 def _stop_the_spinning(openmp: ctypes.CDLL, until: Event) -> None:
-    """GNU OpenMP hardly spins while it has more threads than cores, so we keep a team of idle ones alive."""
+    """Start idle OpenMP threads, which live `until` it is set. GNU OpenMP hardly spins with more threads than cores."""
     openmp.GOMP_parallel(ctypes.CDLL(None).getpid, None, len(allowed_cores()), 0)
     until.wait()
 
@@ -49,7 +49,7 @@ def _watch_the_load(openmp: ctypes.CDLL, threads: int) -> None:
 
 @cache
 def share_the_cores() -> None:
-    """Whatever the user has set for OpenMP is left as it is."""
+    """Limit torch to the usable cores and start watching the load, unless the user has set OpenMP's variables."""
     if "OMP_NUM_THREADS" not in os.environ and usable_cores() < torch.get_num_threads():
         torch.set_num_threads(usable_cores())  # torch does not see a container's quota
     is_set_by_hand = "OMP_WAIT_POLICY" in os.environ or "GOMP_SPINCOUNT" in os.environ

@@ -1,1 +1,1 @@
-"""Fast versions of the operations in `model/ops.py`, which are their oracles. `dispatch` puts them in place."""
+"""Fast versions of the operations in `model/ops.py`, which they are tested against. `dispatch` installs them."""

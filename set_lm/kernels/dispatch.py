@@ -1,4 +1,4 @@
-"""Each of the model's operations by the fastest route for its inputs, and by the plain one where there is no other."""
+"""Sends each of the model's operations to the fastest kernel that takes its inputs, or else to plain torch."""
 
 import torch
 from torch import Tensor, nn
@@ -19,12 +19,12 @@ from .switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS, is_on
 
 
 def _is_stock(module: nn.Module, kind: type = nn.Linear) -> bool:
-    """A kernel reads a module's weights without calling it, and so would bypass an adapter, a quantizer or a hook."""
+    """Whether a kernel may read the module's weights directly. That would bypass an adapter, a quantizer or a hook."""
     return type(module) is kind and not module._forward_hooks and not module._forward_pre_hooks
 
 
 def _fuses_on_cpu(hidden: Tensor, dense: nn.Module) -> bool:
-    """The fused kernels pay only in training."""
+    """Whether to fuse `dense` with the operations after it. That is faster only in training."""
     return torch.is_grad_enabled() and runs_on_cpu_kernels(hidden) and _is_stock(dense)
 
 
@@ -33,7 +33,7 @@ def linear(hidden: Tensor, *layers: nn.Linear) -> Tensor:
         return plain.linear(hidden, *layers)
     if len(layers) == 1:
         return matmul(hidden, layers[0].weight, layers[0].bias)
-    if not torch.is_grad_enabled():  # joining the weights would cost a short input more than it saves
+    if not torch.is_grad_enabled():  # for a short input, concatenating the weights costs more than one matmul saves
         return torch.cat([linear(hidden, layer) for layer in layers], dim=1)
     return matmul(hidden, torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers]))
 
@@ -45,7 +45,7 @@ def dropout(hidden: Tensor, rate: float) -> Tensor:
 
 
 def flash_attention(qkv: Tensor, tokens: Tokens, dropout_rate: float) -> Tensor:
-    """Through the operator behind `torch.nn.attention.varlen`, since that function has no dropout."""
+    """Call the private operator behind `torch.nn.attention.varlen`, since the public function has no dropout."""
     lengths = (tokens.cu_seqlens, tokens.cu_seqlens, tokens.max_seqlen, tokens.max_seqlen)
     return torch.ops.aten._flash_attention_forward(*qkv.unbind(1), *lengths, dropout_rate, False, False)[0].flatten(1)
 
@@ -54,7 +54,7 @@ def attention(qkv: Tensor, tokens: Tokens, dropout_rate: float) -> Tensor:
     if runs_on_cpu_kernels(qkv):
         return CpuAttention.apply(qkv, tokens.cu_seqlens, dropout_rate)
     if qkv.is_cuda and fits_tensor_cores(qkv.dtype, qkv.shape[-1]):
-        if qkv.requires_grad and is_on(TRITON_ATTENTION):  # scoring would wait longer for its compilation than it gains
+        if qkv.requires_grad and is_on(TRITON_ATTENTION):  # in inference, compiling it would cost more than it saves
             from .gpu.attention import gpu_attention  # Triton may not be installed
 
             return gpu_attention(qkv, tokens.cu_seqlens, dropout_rate)

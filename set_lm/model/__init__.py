@@ -1,1 +1,1 @@
-"""Config, encoder and heads. Imports nothing else of the package."""
+"""The config, the encoder and the heads. Exports carry these files, so they import nothing else of set-lm."""

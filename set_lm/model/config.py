@@ -1,4 +1,4 @@
-"""BERT's configuration, plus where the grammar embedding lives and how it joins in."""
+"""BERT's configuration, plus where the tags' embeddings are stored and how they are combined with the tokens'."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ class SetConfig(PreTrainedConfig):
         return self.grammar != "none" or self.grammar_table != "none"
 
     def check(self) -> None:
-        """Called when a model is built, since `from_pretrained` sets its overrides after `__post_init__`."""
+        """Refuse invalid settings. The model calls this, as `from_pretrained` overrides some after `__post_init__`."""
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {', '.join(choices)}.")

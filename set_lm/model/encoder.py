@@ -1,7 +1,7 @@
 """SET's encoder: BERT, with the embedding of each token's part-of-speech tag added to its input.
 
-The paper is Ameri et al., "Impact of Grammar on Language Model Comprehension". Padding is removed first, so all vectors
-here are (tokens, width).
+The paper is Ameri et al., "Impact of Grammar on Language Model Comprehension". Padding is removed first, so the hidden
+states here have the shape (tokens, width).
 """
 
 from enum import Enum, auto
@@ -20,17 +20,17 @@ from .tokens import Tokens, unpad
 
 
 class Role(Enum):
-    """The part of a model that a parameter belongs to."""
+    """What a parameter is for. Training chooses its optimizer and its learning rate by this."""
 
     EMBEDDING = auto()
-    LAYER = auto()  # of the transformer
+    LAYER = auto()  # the transformer layers
     POOLER = auto()
     GRAMMAR = auto()  # a grammar table and its projection, which fine-tuning adds
     HEAD = auto()
 
 
 class LayerOutputs(NamedTuple):
-    """What a caller wants to see of each layer: a list to append to, or `None`."""
+    """Lists that collect each layer's hidden states and attention weights. `None` means that nobody asked for them."""
 
     hidden_states: list[Tensor] | None = None
     attentions: list[Tensor] | None = None
@@ -46,7 +46,7 @@ class SetPreTrainedModel(PreTrainedModel):
     def parameter_roles(self) -> dict[str, Role]:
         """What each parameter is for, by its name. A parameter that is tied to another has both names here."""
         encoder = self.base_model
-        parts = {
+        modules_by_role = {
             Role.EMBEDDING: [encoder.embeddings],
             Role.LAYER: [encoder.encoder],
             Role.POOLER: [encoder.pooler],
@@ -54,7 +54,7 @@ class SetPreTrainedModel(PreTrainedModel):
         }
         roles = {
             parameter: role
-            for role, modules in parts.items()
+            for role, modules in modules_by_role.items()
             for module in filter(None, modules)
             for parameter in module.parameters()
         }
@@ -112,14 +112,14 @@ class SetModel(SetPreTrainedModel):
             hidden = tokens.embeddings if tags is None else tokens.embeddings + tables.word_embeddings(tags)
         elif tags is None:
             hidden = tables.word_embeddings(tokens.ids)
-        else:  # one lookup for both, so that backward fills one gradient of the whole matrix and not two
+        else:  # each lookup makes the backward pass allocate a gradient of the whole matrix, so we use only one
             hidden = tables.word_embeddings(torch.stack([tokens.ids, tags])).sum(0)
         hidden = self._with_grammar_table("input", hidden, tokens, None) + tables.token_type_embeddings(tokens.segments)
         hidden = tables.LayerNorm(hidden + tables.position_embeddings(tokens.positions))
         return ops.dropout(hidden, config.hidden_dropout_prob if self.training else 0.0)
 
     def encode(self, tokens: Tokens, rows: Tensor | None = None, outputs: LayerOutputs = LayerOutputs()) -> Tensor:  # noqa: B008
-        """The final vector of each token. Asking only for some `rows` saves most of the last layer's work."""
+        """The last hidden state of each token, or of those with the indices `rows`, which saves the last layer work."""
         if tokens.max_seqlen > (limit := self.config.max_position_embeddings):
             raise ValueError(f"The input has {tokens.max_seqlen} tokens and the model takes {limit}; truncate it.")
         hidden, layers = self.embed(tokens), self.encoder["layer"]
@@ -133,9 +133,10 @@ class SetModel(SetPreTrainedModel):
                 outputs.attentions.append(weights)
         return self._with_grammar_table("output", hidden, tokens, rows)
 
-    def pool(self, firsts: Tensor) -> Tensor:
+    def pool(self, cls_states: Tensor) -> Tensor:
+        """BERT's pooler, applied to the hidden state of each sequence's [CLS] token."""
         assert self.pooler is not None
-        return self.pooler["dense"](firsts).tanh()
+        return self.pooler["dense"](cls_states).tanh()
 
     def _tags(self, tokens: Tokens, kind: str) -> Tensor:
         tags, name = (tokens.grammar, "grammar_ids") if kind == "pos" else (tokens.dependencies, "dependency_ids")
@@ -157,7 +158,7 @@ class SetModel(SetPreTrainedModel):
     def encode_for_output(
         self, tokens: Tokens, rows: Tensor | None, options: dict[str, Any]
     ) -> tuple[Tensor, dict[str, tuple[Tensor, ...]]]:
-        """`encode`, and the `hidden_states` and `attentions` of a model's output if `options` or the config ask."""
+        """The result of `encode`, plus `hidden_states` and `attentions` if `options` or the config ask for them."""
         if options.get("encoder_hidden_states") is not None:
             raise ValueError("SET models have no cross-attention, so they take no encoder_hidden_states.")
         names = ("output_hidden_states", "output_attentions")
@@ -185,5 +186,5 @@ class SetModel(SetPreTrainedModel):
         tags = (grammar_ids, dependency_ids)
         tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
         hidden, extras = self.encode_for_output(tokens, None, options)
-        pooled = None if self.pooler is None else self.pool(hidden[tokens.firsts])
+        pooled = None if self.pooler is None else self.pool(hidden[tokens.cls_indices])
         return BaseModelOutputWithPooling(tokens.layout().add(hidden), pooled, **extras)

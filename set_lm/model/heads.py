@@ -1,4 +1,4 @@
-"""The task heads, with the interfaces and weight names of their BERT namesakes."""
+"""The task heads. Each has the interface and the weight names of the matching BERT class in transformers."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -34,8 +34,8 @@ def _mean(losses: Tensor) -> Tensor:
 
 
 @torch.compiler.disable  # Inductor fails on a size that is the sum of two others (pytorch#183696)
-def _followed_by_firsts(rows: Tensor, tokens: Tokens) -> Tensor:
-    return torch.cat([rows, tokens.firsts])
+def _with_cls_indices(rows: Tensor, tokens: Tokens) -> Tensor:
+    return torch.cat([rows, tokens.cls_indices])
 
 
 class VocabularyHead(nn.Module):
@@ -51,13 +51,14 @@ class VocabularyHead(nn.Module):
         self.bias = nn.Parameter(torch.zeros(config.vocab_size)) if config.tie_word_embeddings else None
 
     def transformed(self, hidden: Tensor) -> Tensor:
+        """The vectors that the decoder turns into logits."""
         return self.transform["LayerNorm"](self.activation(ops.linear(hidden, self.transform["dense"])))
 
     def forward(self, hidden: Tensor) -> Tensor:
         return ops.linear(self.transformed(hidden), self.decoder)
 
     def loss(self, hidden: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        """The summed cross-entropy with label smoothing, and without."""
+        """The summed cross-entropy twice: with label smoothing to train on, and without it to log."""
         return ops.vocabulary_loss(self.transformed(hidden), self.decoder.weight, self.decoder.bias, targets, smoothing)
 
 
@@ -68,7 +69,7 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
         "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
         "cls.predictions.decoder.bias": "cls.predictions.bias",
     }
-    accepts_loss_kwargs = False  # Trainer then scales our mean loss for accumulation
+    accepts_loss_kwargs = False  # our loss is a mean, so Trainer must divide it when it accumulates gradients
 
     def __init__(self, config: SetConfig, predicts_next_sentence: bool) -> None:
         super().__init__(config)
@@ -94,27 +95,27 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
     def _predict_tokens(
         self, tokens: Tokens, labels: Tensor | None, options: dict[str, Any]
     ) -> tuple[Tensor | None, Tensor | None, Tensor, dict[str, Any]]:
-        """The MLM loss, the padded logits, each sequence's first vector, and the layers' outputs if asked for."""
+        """The MLM loss, the padded logits, the hidden states of [CLS], and the layers' outputs if asked for."""
         targets = torch.full_like(tokens.ids, IGNORED) if labels is None else tokens.layout().remove(labels)
         labelled = (targets != IGNORED).nonzero()[:, 0]
-        is_sparse = self.training and labels is not None
-        rows = labelled if is_sparse else torch.arange(targets.shape[0], device=targets.device)
-        hidden, extras = self.bert.encode_for_output(tokens, _followed_by_firsts(rows, tokens), options)
-        hidden, firsts = hidden[: rows.shape[0]], hidden[rows.shape[0] :]
-        if is_sparse:
-            return self.cls.predictions.loss(hidden, targets[rows])[0] / max(len(rows), 1), None, firsts, extras
+        skips_logits = self.training and labels is not None
+        rows = labelled if skips_logits else torch.arange(targets.shape[0], device=targets.device)
+        hidden, extras = self.bert.encode_for_output(tokens, _with_cls_indices(rows, tokens), options)
+        hidden, cls_states = hidden[: rows.shape[0]], hidden[rows.shape[0] :]
+        if skips_logits:
+            return self.cls.predictions.loss(hidden, targets[rows])[0] / max(len(rows), 1), None, cls_states, extras
         logits, loss = self.cls.predictions(hidden), None
         if labels is not None:
             loss = _mean(functional.cross_entropy(logits[labelled], targets[labelled], reduction="none"))
-        return loss, tokens.layout().add(logits), firsts, extras
+        return loss, tokens.layout().add(logits), cls_states, extras
 
 
 class SetForPreTraining(_SetWithVocabularyHead):
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config, predicts_next_sentence=True)
 
-    def next_sentence_logits(self, firsts: Tensor) -> Tensor:
-        return self.cls.seq_relationship(self.bert.pool(firsts))
+    def next_sentence_logits(self, cls_states: Tensor) -> Tensor:
+        return self.cls.seq_relationship(self.bert.pool(cls_states))
 
     @can_return_tuple
     def forward(
@@ -132,8 +133,8 @@ class SetForPreTraining(_SetWithVocabularyHead):
     ) -> PreTrainingOutput:
         tags = (grammar_ids, dependency_ids)
         tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
-        loss, logits, firsts, extras = self._predict_tokens(tokens, labels, options)
-        next_logits = self.next_sentence_logits(firsts)
+        loss, logits, cls_states, extras = self._predict_tokens(tokens, labels, options)
+        next_logits = self.next_sentence_logits(cls_states)
         if next_sentence_label is not None:
             next_loss = functional.cross_entropy(next_logits, next_sentence_label.flatten())
             loss = next_loss if loss is None else loss + next_loss
@@ -185,8 +186,8 @@ class SetForSequenceClassification(_SetClassifier):
         self.classifier = nn.Linear(size or config.hidden_size, config.num_labels)
         self.post_init()
 
-    def classify(self, firsts: Tensor) -> Tensor:
-        hidden = self.bert.pool(firsts)
+    def classify(self, cls_states: Tensor) -> Tensor:
+        hidden = self.bert.pool(cls_states)
         if self.pre_classifier is not None:
             hidden = functional.gelu(self.pre_classifier(self._dropped(hidden)))
         return self.classifier(self._dropped(hidden))
@@ -215,8 +216,8 @@ class SetForSequenceClassification(_SetClassifier):
     ) -> SequenceClassifierOutput:
         tags = (grammar_ids, dependency_ids)
         tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
-        firsts, extras = self.bert.encode_for_output(tokens, tokens.firsts, options)
-        logits, loss = self.classify(firsts), None
+        cls_states, extras = self.bert.encode_for_output(tokens, tokens.cls_indices, options)
+        logits, loss = self.classify(cls_states), None
         if labels is not None:
             is_labelled = (labels.reshape(len(logits), -1) != IGNORED).any(1) | labels.is_floating_point()
             loss = _mean(self.losses(logits, labels)[is_labelled])

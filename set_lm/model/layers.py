@@ -1,4 +1,4 @@
-"""BERT's transformer layer, under BERT's weight names, on (tokens, width) vectors."""
+"""BERT's transformer layer, with BERT's weight names. Its hidden states have the shape (tokens, width)."""
 
 from torch import Tensor, nn
 from transformers.activations import ACT2FN
@@ -47,7 +47,7 @@ class Layer(GradientCheckpointingLayer):
     def forward(
         self, hidden: Tensor, tokens: Tokens, rows: Tensor | None, with_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        """The layer's output and, if asked for, its attention weights. With `rows`, only those are computed."""
+        """The layer's output, only at the token indices `rows` if given, and its attention weights if asked for."""
         context, weights = self.attention["self"](hidden, tokens, with_weights)
         if rows is not None:  # after attention, no token depends on another
             context, hidden = context.index_select(0, rows), hidden.index_select(0, rows)

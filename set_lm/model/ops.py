@@ -1,6 +1,6 @@
 """The operations in which the model spends its time, in plain torch.
 
-The model calls them through `ops`. The set-lm package puts faster versions there, and an export keeps these.
+The model calls them through `ops`. Importing set-lm replaces them there with faster ones; an export uses these.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from .tokens import IGNORED, Tokens
 
 
 def linear(hidden: Tensor, *layers: nn.Module) -> Tensor:
-    """The outputs of `layers` for the same input, side by side."""
+    """Apply each of `layers` to the same input, and concatenate their outputs."""
     return layers[0](hidden) if len(layers) == 1 else torch.cat([layer(hidden) for layer in layers], dim=1)
 
 
@@ -23,24 +23,24 @@ def dropout(hidden: Tensor, rate: float) -> Tensor:
 
 
 def _padded_heads(qkv: Tensor, tokens: Tokens) -> tuple[Sequence[Tensor], Tensor, Callable[[Tensor], Tensor]]:
-    """The queries, keys and values as (sequences, heads, length, head size), the mask, and the way back."""
+    """Queries, keys and values padded to (sequences, heads, length, head size), the mask, and a function to unpad."""
     padding = tokens.layout()
-    parts = padding.add(qkv).permute(2, 0, 3, 1, 4).unbind()
-    return parts, padding.is_real[:, None, None], lambda heads: padding.remove(heads.transpose(1, 2)).flatten(1)
+    padded = padding.add(qkv).permute(2, 0, 3, 1, 4).unbind()
+    return padded, padding.is_real[:, None, None], lambda heads: padding.remove(heads.transpose(1, 2)).flatten(1)
 
 
 def attention(qkv: Tensor, tokens: Tokens, dropout_rate: float) -> Tensor:
-    """Within each sequence: (tokens, 3, heads, head size) -> (tokens, width). Only this step sees padding."""
-    (queries, keys, values), is_real, joined = _padded_heads(qkv, tokens)
-    return joined(functional.scaled_dot_product_attention(queries, keys, values, is_real, dropout_rate))
+    """Self-attention within each sequence: (tokens, 3, heads, head size) -> (tokens, width). Only this step pads."""
+    (queries, keys, values), is_real, unpadded = _padded_heads(qkv, tokens)
+    return unpadded(functional.scaled_dot_product_attention(queries, keys, values, is_real, dropout_rate))
 
 
 def attention_with_weights(qkv: Tensor, tokens: Tokens, dropout_rate: float) -> tuple[Tensor, Tensor]:
     """As `attention`, and also its (sequences, heads, length, length) weights."""
-    (queries, keys, values), is_real, joined = _padded_heads(qkv, tokens)
+    (queries, keys, values), is_real, unpadded = _padded_heads(qkv, tokens)
     scores = queries @ keys.mT / qkv.shape[-1] ** 0.5
     weights = dropout(scores.masked_fill(~is_real, torch.finfo(scores.dtype).min).softmax(-1), dropout_rate)
-    return joined(weights.to(values.dtype) @ values), weights
+    return unpadded(weights.to(values.dtype) @ values), weights
 
 
 def linear_and_activation(hidden: Tensor, dense: nn.Module, activation: nn.Module) -> Tensor:
@@ -54,7 +54,7 @@ def add_and_norm(update: Tensor, residual: Tensor, dense: nn.Module, norm: nn.Mo
 def vocabulary_loss(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float = 0.0
 ) -> tuple[Tensor, Tensor]:
-    """The output projection's cross-entropy, summed over the targets: with label smoothing, and detached without."""
+    """Project to the vocabulary and sum the cross-entropy. Returns it with label smoothing, and without for the log."""
     logits = functional.linear(hidden, weight, bias.to(weight.dtype))
     log_probabilities = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
     plain = functional.nll_loss(log_probabilities, targets, reduction="sum")

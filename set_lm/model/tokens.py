@@ -1,4 +1,4 @@
-"""A batch without padding: the tokens of all its sequences, end to end."""
+"""A packed batch: the tokens of all its sequences are concatenated, without padding."""
 
 from typing import NamedTuple
 
@@ -9,16 +9,16 @@ IGNORED = -100  # the label of a token or sequence that takes no part in the los
 
 
 class Padding(NamedTuple):
-    """Where the tokens lie in a (sequences, length) batch."""
+    """Converts between packed tokens and a padded batch of the shape (sequences, length)."""
 
-    is_real: Tensor  # (sequences, length)
+    is_real: Tensor  # (sequences, length): false at the padding
     slots: Tensor  # (tokens,): each token's index in the flattened batch
 
     def add(self, rows: Tensor) -> Tensor:
         """(tokens, ...) -> (sequences, length, ...), with zeros at the padding.
 
-        If the padding read some token instead, backward would add thousands of gradients into that one row, which CUDA
-        does one after another (pytorch#41162).
+        We scatter rather than gather. A gather would fill the padding from one row, and the backward pass would then
+        add thousands of gradients into that row, which CUDA does one after another (pytorch#41162).
         """
         sequences, length = self.is_real.shape
         padded = rows.new_zeros(sequences * length, *rows.shape[1:]).index_copy(0, self.slots, rows)
@@ -30,31 +30,32 @@ class Padding(NamedTuple):
 
     @classmethod
     def on_the_right(cls, cu_seqlens: Tensor, length: int, tokens: int) -> "Padding":
-        """Found without a shape that depends on the data, so that a GPU need not be waited for."""
+        """Pad each sequence on the right to `length`. This avoids `nonzero`, which makes the CPU wait for a GPU."""
         rows = cu_seqlens[:-1, None] + torch.arange(length, device=cu_seqlens.device)
         is_real = rows < cu_seqlens[1:, None]
-        rows = rows.where(is_real, tokens).flatten()  # the padding writes to a spare place, which is then cut off
+        rows = rows.where(is_real, tokens).flatten()  # the padding points at one extra slot, which is dropped below
         slots = rows.new_zeros(tokens + 1).scatter(0, rows, torch.arange(rows.shape[0], device=rows.device))
         return cls(is_real, slots[:-1])
 
 
 class Tokens(NamedTuple):
-    ids: Tensor  # (tokens,), like the next four
+    ids: Tensor  # (tokens,), as are the next four fields
     grammar: Tensor | None
     dependencies: Tensor | None
     segments: Tensor
     positions: Tensor
     cu_seqlens: Tensor  # (sequences + 1,) int32: where each sequence starts, followed by the number of tokens
-    max_seqlen: int  # no sequence is longer
-    padding: Padding | None = None  # of the caller's batch, if the tokens came from one
-    embeddings: Tensor | None = None  # (tokens, width): the caller's own vectors, in the place of those of `ids`
+    max_seqlen: int  # at least the length of the longest sequence
+    padding: Padding | None = None  # the layout of the padded batch that the tokens came from, if there was one
+    embeddings: Tensor | None = None  # (tokens, width): `inputs_embeds`, which replaces the word embeddings of `ids`
 
     @property
-    def firsts(self) -> Tensor:
+    def cls_indices(self) -> Tensor:
         """The index of each sequence's first token, its [CLS]."""
         return self.cu_seqlens[:-1].long().clamp(max=self.ids.shape[0] - 1)
 
     def layout(self) -> Padding:
+        """How to pad these tokens: as the caller's batch was padded, or else on the right."""
         return self.padding or Padding.on_the_right(self.cu_seqlens, self.max_seqlen, self.ids.shape[0])
 
 
@@ -67,7 +68,7 @@ def unpad(
     dependency_ids: Tensor | None,
     inputs_embeds: Tensor | None,
 ) -> Tokens:
-    """The real tokens of a padded batch, as transformers' models take it."""
+    """Pack a padded batch. The arguments are those of a transformers model's `forward`."""
     if input_ids is None and inputs_embeds is not None:
         input_ids = inputs_embeds.new_full(inputs_embeds.shape[:2], -1, dtype=torch.long)  # equal to no token's id
     elif input_ids is None or inputs_embeds is not None:
@@ -76,7 +77,7 @@ def unpad(
     tags = {"grammar_ids": grammar_ids, "dependency_ids": dependency_ids}
     for name, tensor in {"attention_mask": is_real, "token_type_ids": token_type_ids, **tags}.items():
         if tensor is not None and (tensor.dim() != 2 or tensor.shape != input_ids.shape):
-            raise ValueError(f"{name} has shape {tuple(tensor.shape)}, and the input {tuple(input_ids.shape)}.")
+            raise ValueError(f"{name} has shape {tuple(tensor.shape)}, but the input has {tuple(input_ids.shape)}.")
     length = input_ids.shape[1]
     position_ids = torch.arange(length, device=input_ids.device) if position_ids is None else position_ids
     padding = Padding(is_real, is_real.flatten().nonzero()[:, 0])

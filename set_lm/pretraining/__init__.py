@@ -1,1 +1,1 @@
-"""MLM and NSP on a prepared corpus."""
+"""Masked language modelling (MLM) and next-sentence prediction (NSP) on a prepared corpus."""

@@ -15,14 +15,14 @@ from set_lm.training.step import Stepper
 
 
 def estimate_run(training: Training, corpus: Corpus, runtime: Runtime) -> dict[str, Any]:
-    """Time the run's first step repeatedly. The early repeats include compilation, so the later half counts."""
+    """Time the run's first step repeatedly. The early repeats include compilation, so only the later half counts."""
     runtime.say(f"Timing a few steps on {runtime}")
     seconds: list[float] = []
-    stepper, has_had_enough = Stepper(training, runtime), False
-    while not has_had_enough:
+    stepper, is_done = Stepper(training, runtime), False
+    while not is_done:
         started = time.monotonic()
         _, _, votes, tokens = stepper.step(0, (sum(seconds[3:]) > 5 or len(seconds) >= 20,))
-        has_had_enough = bool(votes.read()[0])
+        is_done = bool(votes.read()[0])
         runtime.synchronize()
         seconds.append(time.monotonic() - started)
     rate = tokens / float(np.median(seconds[len(seconds) // 2 :]))

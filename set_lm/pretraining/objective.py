@@ -18,9 +18,9 @@ from .sampled_softmax import SampledSoftmax, estimated_plain_loss
 
 def _encode(model: SetForPreTraining, batch: Batch) -> tuple[Tensor, Tensor]:
     """The vectors of the masked tokens, and the NSP logits."""
-    hidden = model.bert.encode(batch.tokens, batch.rows_and_firsts)
-    masked, firsts = hidden[: batch.rows.shape[0]], hidden[-batch.labels.shape[0] :]
-    return masked, model.next_sentence_logits(firsts).float()
+    hidden = model.bert.encode(batch.tokens, batch.rows_and_cls)
+    masked, cls_states = hidden[: batch.rows.shape[0]], hidden[-batch.labels.shape[0] :]
+    return masked, model.next_sentence_logits(cls_states).float()
 
 
 class PretrainingObjective(Objective):
@@ -44,7 +44,7 @@ class PretrainingObjective(Objective):
         return {"mlm_loss": mlm_loss, "nsp_loss": Loss(nsp_loss, nsp_loss)}
 
 
-def _loss_and_hits(logits: Tensor, labels: Tensor) -> Tensor:
+def _loss_and_correct(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([row_losses(logits, labels).sum(), (logits.argmax(1) == labels).sum()])
 
 
@@ -52,8 +52,8 @@ def validate(model: SetForPreTraining, held_out: LazyExamples, runtime: Runtime)
     def tally(examples: Examples, batch: Batch) -> list[list[float]]:
         with runtime.autocast():
             masked, next_logits = _encode(model, batch)
-            words = torch.stack([*starmap(_loss_and_hits, word_logits(model, masked, batch.row_labels))]).sum(0)
-        scores = torch.stack([words, _loss_and_hits(next_logits, batch.labels)], dim=1)
+            words = torch.stack([*starmap(_loss_and_correct, word_logits(model, masked, batch.row_labels))]).sum(0)
+        scores = torch.stack([words, _loss_and_correct(next_logits, batch.labels)], dim=1)
         return [*scores.tolist(), list(examples.label_counts())]
 
     totals = np.sum(runtime.evaluate(model, held_out, tally), axis=0)

@@ -13,7 +13,7 @@ from set_lm.text.randomness import mix, shuffled
 MIN_PAIRS = 4
 IS_NEXT, IS_RANDOM = 0, 1  # BERT's labels
 SPECIAL_TOKENS = 3  # [CLS] A [SEP] B [SEP]
-# A sentence is described by a row of four numbers, in these columns.
+# A sentence is described by four numbers: its shard, the index of its first token there, its length and its document.
 SHARD, START, LENGTH, DOCUMENT = range(4)
 
 
@@ -33,8 +33,8 @@ class PairSampler:
 
     def __init__(self, corpus: Corpus, split: str, seed: int, max_length: int) -> None:
         self._shards, self._split, self._seed, self._room = corpus.shards, split, seed, max_length - SPECIAL_TOKENS
-        self._firsts = np.cumsum([0, *(len(getattr(shard, split)) for shard in corpus.shards)])
-        self.size = int(self._firsts[-1])
+        self._shard_starts = np.cumsum([0, *(len(getattr(shard, split)) for shard in corpus.shards)])
+        self.size = int(self._shard_starts[-1])
         if self.size < MIN_PAIRS:
             raise UserError(
                 f"{corpus.folder} has {self.size} {split} pairs of neighbouring sentences, and {MIN_PAIRS} are needed. "
@@ -73,8 +73,8 @@ class PairSampler:
     def _locate(self, pairs: np.ndarray, side: int) -> np.ndarray:
         """Describe the first (`side` 0) or the second (`side` 1) sentence of each pair of neighbours."""
         found = np.empty((len(pairs), 4), np.int64)
-        found[:, SHARD] = np.searchsorted(self._firsts, pairs, side="right") - 1
-        places = pairs - self._firsts[found[:, SHARD]]
+        found[:, SHARD] = np.searchsorted(self._shard_starts, pairs, side="right") - 1
+        places = pairs - self._shard_starts[found[:, SHARD]]
         for shard, rows in self._by_shard(found[:, SHARD]):
             _describe(getattr(shard, self._split), shard.bounds, shard.documents, places, side, rows, found)
         return found

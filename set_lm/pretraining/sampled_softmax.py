@@ -1,4 +1,4 @@
-"""A sampled softmax: the MLM loss over a part of the vocabulary. The full softmax is a fifth of a small model's step.
+"""A sampled softmax: the MLM loss over a subset of the vocabulary. The full one is a fifth of a small model's step.
 
 A step's candidates are the commonest tokens, one in every `STRIDE` of the rare ones, and each token's own target.
 A rare candidate stands for `STRIDE` tokens, so its logit is raised by log(`STRIDE`), and the model still learns the
@@ -25,9 +25,9 @@ _ABSENT = -1e4  # a logit that takes no part in the softmax
 
 @dataclass(frozen=True)
 class SampledSoftmax:
-    candidates: Tensor  # (STRIDE, candidates): token ids, for each remainder of the step
-    places: Tensor  # (STRIDE, vocabulary): where a token is among those, or one past their end
-    boosts: Tensor  # (vocabulary,)
+    candidates: Tensor  # (STRIDE, candidates): row `step % STRIDE` holds the token ids that a step uses
+    places: Tensor  # (STRIDE, vocabulary): each token's index in that row, or the row's length if it is absent
+    boosts: Tensor  # (vocabulary,): what is added to each token's logit
 
     @classmethod
     def of(cls, sample: np.ndarray, vocabulary: int, device: torch.device) -> "SampledSoftmax":
@@ -50,19 +50,23 @@ class SampledSoftmax:
         # A target outside the candidates still needs its own logit. We append that logit to the hidden vector, and add
         # one output row that copies it. The cast is for DeepSpeed, whose weights have 16 bits while `boosts` has 32.
         own = torch.where(places == count, (hidden * own_weight).sum(1) + own_bias, _ABSENT).to(hidden.dtype)
-        passing = functional.pad(weight.new_ones(1, 1), (weight.shape[1], 0))
-        weight, bias = torch.cat([functional.pad(weight, (0, 1)), passing]), functional.pad(bias, (0, 1))
+        copying_row = functional.pad(weight.new_ones(1, 1), (weight.shape[1], 0))
+        weight, bias = torch.cat([functional.pad(weight, (0, 1)), copying_row]), functional.pad(bias, (0, 1))
         labels = places.masked_fill(batch.row_labels == IGNORED, IGNORED)
         return ops.vocabulary_loss(torch.cat([hidden, own[:, None]], dim=1), weight, bias, labels)[0]
 
 
 @torch.no_grad()
 def estimated_plain_loss(decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
-    """An estimate of the full softmax's summed loss, for the log, from one masked token of each sequence."""
+    """An estimate of the full softmax's summed loss, for the log, from one masked token of each sequence.
+
+    That token's loss is multiplied by the number of masked tokens in its sequence. It is chosen by arithmetic on the
+    step and the sequence's length, so that logging draws no random numbers.
+    """
     cu_seqlens = batch.tokens.cu_seqlens.long()
-    firsts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, cu_seqlens[-1]), cu_seqlens)
-    counts, any_number = firsts.diff(), 7919 * batch.step + 104_729 * cu_seqlens.diff()
-    rows = (firsts[:-1] + any_number % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)
+    starts = torch.searchsorted(batch.rows.where(batch.row_labels != IGNORED, cu_seqlens[-1]), cu_seqlens)
+    counts, pseudo_random = starts.diff(), 7919 * batch.step + 104_729 * cu_seqlens.diff()
+    rows = (starts[:-1] + pseudo_random % counts.clamp(min=1)).clamp(max=hidden.shape[0] - 1)
     losses = functional.cross_entropy(
         ops.linear(hidden[rows], decoder).float(), batch.row_labels[rows], reduction="none"
     )

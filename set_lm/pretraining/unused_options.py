@@ -13,10 +13,11 @@ def unused_options(config: PretrainConfig, named: set[str]) -> Iterator[tuple[st
     """Yield each such option with the reason. Only those in `named`, which the user gave, need checking."""
     if not (start := config.model.continue_from):
         return
-    yield "model.embeddings_from", f"the run goes on from {start}, which gives all its weights"
+    takes_all_weights = f"the run goes on from {start}, which gives all its weights"
+    yield "model.embeddings_from", takes_all_weights
     for size in (size for size in ("layers", "heads", "width") if f"model.{size}" in named):
         if (true := getattr(with_true_shape(config.model), size)) != getattr(config.model, size):
             yield f"model.{size}", f"the run goes on from {start}, which has {true}"
     # The tuned start also sets the output bias of a new head.
     if "model.start" in named and not lacks_mlm_head(*load_model(SetForPreTraining, start)):
-        yield "model.start", f"the run goes on from {start}, which gives all its weights"
+        yield "model.start", takes_all_weights

@@ -31,7 +31,7 @@ def _class_metrics(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 
 def _padded_logits(model: Any, batch: Batch) -> Tensor:
-    return model.classify(model.bert.encode(batch.tokens, batch.tokens.firsts)).float()
+    return model.classify(model.bert.encode(batch.tokens, batch.tokens.cls_indices)).float()
 
 
 @dataclass

@@ -16,7 +16,7 @@ def tag_set(roles: list[str]) -> list[str]:
 
 
 def decode(logits: np.ndarray, word_counts: list[int], tags: list[str]) -> list[tuple[list[str], np.ndarray]]:
-    """Each sentence's tags and their probabilities, from (words, tags) logits."""
+    """Each sentence's tags and their probabilities, from logits of the shape (words, tags)."""
     # I-X may follow only itself or its opener, B-X. A tag that may follow anything has the opener -1.
     # That includes an I-X that has no B-X, as in some models that were trained elsewhere.
     openings = {f"I{tag[1:]}": number for number, tag in enumerate(tags) if tag.startswith("B-")}

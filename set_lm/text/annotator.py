@@ -12,7 +12,7 @@ from .numba_cache import njit
 from .tags import NONE_TAG_ID, TagSet
 
 GRAMMAR_IDS, DEPENDENCY_IDS = TAG_INPUTS = ("grammar_ids", "dependency_ids")
-# For each of the model's tag inputs, one id for each word. A last entry, FENNONE, is what "word -1" looks up.
+# For each of the model's tag inputs, one id for each word. The id of "no tag" is appended, so index -1 gives it.
 WordTags = dict[str, np.ndarray]
 _NO_TAG = np.array([NONE_TAG_ID], np.uint8)
 
@@ -27,7 +27,7 @@ class Annotation:
     sentence_texts: np.ndarray  # (sentences,): the number of each sentence's text
     sentence_ends: np.ndarray  # (sentences,): the number of the first word after each sentence
     word_spans: np.ndarray  # (words, 2): start and end; the one source of word boundaries
-    is_verb: np.ndarray  # (words,): the words that a role labeller makes a frame for
+    is_verb: np.ndarray  # (words,): whether each is a verb, whose semantic roles a model may label
     tags: WordTags
 
     def words_at(self, offsets: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ class MaskingCollator:
         )
         shape = batch["input_ids"].shape
         tokens, tags = batch["input_ids"].astype(np.int32).ravel(), batch["grammar_ids"].astype(np.uint8).ravel()
-        # The pieces of "well-known" or "n't" have no ##. They count as one word if they share a tag across a mark.
+        # The pieces of "well-known" or "n't" have no ##. They are one word if punctuation joins equal tags.
         is_joined = (tags == np.roll(tags, 1)) & (self._is_mark[tokens] | self._is_mark[np.roll(tokens, 1)])
         is_text = tags != NONE_TAG_ID
         tags[is_text & ~is_joined & ~self._continues_word[tokens]] |= WORD_START

@@ -28,9 +28,10 @@ def make_stock_tokenizers_fail(config_file: Path, truncation_side: str) -> None:
 
 
 def make_bare_token_types_fail(tokenizer_file: Path) -> None:
-    """A runtime that reads tokenizer.json by itself would send a folded model token types without tags.
+    """Stop a runtime that reads only tokenizer.json from silently running a model without its tags.
 
-    So types 0 and 1 become 9990 and 9991, which the model rejects. `SetTokenizer` tells them apart by their parity.
+    A stock-BERT export expects the tags folded into its token types. So the plain types 0 and 1 become 9990 and 9991,
+    which the model rejects. `SetTokenizer` tells them apart by their parity.
     """
     tokenizer_file.write_bytes(re.sub(rb'"type_id": ([01])\b', rb'"type_id": 999\1', tokenizer_file.read_bytes()))
 

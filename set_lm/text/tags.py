@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-# Every tag set shares these two: FENMASK hides the tag of a masked word, and FENNONE is for what has no tag.
+# Every tag set has these two ids: one replaces the tag of a masked word, and one is for tokens without a tag. They are
+# shown as FENMASK and FENNONE, since the SET paper writes each tag with the prefix FEN.
 MASK_TAG_ID, NONE_TAG_ID = 96, 97
 # Shards and masking keep a tag in the low bits of a byte. The high bit marks the first piece of a word.
 TAG_BITS, WORD_START = 0x7F, 0x80

@@ -13,7 +13,7 @@ from .numba_cache import njit
 # NLTK rewrites a double quote as one of these two words. They are appended to the text, so that a span can spell them.
 QUOTE_WORDS = "``''"
 _AS_WRITTEN, _OPENING_QUOTE, _CLOSING_QUOTE = range(3)
-# A longer shape stays one word. NLTK's patterns time out after five seconds, so its answer would depend on the load.
+# A longer shape stays one word. NLTK gives up after five seconds, so its answer would vary with the CPU's load.
 MAX_SHAPE = 4096
 
 _X, _ZERO, _APOSTROPHE, _T = map(ord, "x0't")

@@ -63,7 +63,7 @@ def remove_checkpoints(folders: list[Path], model: Path) -> None:
     ours = {*visible_entries(model), _STATE, _MOMENTS}
     for folder in folders:
         if ours.issuperset(visible_entries(folder)):
-            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # renamed first, in case of a kill
+            remove(folder.rename(folder.with_name(f".{folder.name}{PARTIAL}")))  # so a kill leaves no half checkpoint
 
 
 class Checkpoints:

@@ -26,7 +26,7 @@ class TrainConfig:
         clip: Clip the gradient to this norm. 0 turns clipping off.
         warmup: The share of the steps over which the learning rate rises from zero.
         decay: The share of the steps, at the end of the run, over which the learning rate falls to zero.
-        tokens_per_device: The most tokens in one micro-batch; a larger batch is accumulated over several. If unset,
+        tokens_per_device: The size of a micro-batch in tokens; a larger batch is accumulated over several. If unset,
             it is 8,192 on a CPU, and on a GPU as many as fit its memory. It is lowered if memory runs out.
         precision: The floating-point format. auto means fp16 if the launcher asks for that, and otherwise the
             fastest format that the device supports.

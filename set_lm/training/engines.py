@@ -1,4 +1,4 @@
-"""From one step's micro-batches to new weights, with or without DeepSpeed. Both engines have the same methods."""
+"""An engine runs one step's micro-batches and updates the weights. There is one for DeepSpeed, and one without it."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -25,10 +25,10 @@ _ZERO_SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hyster
 class WeightUpdate:
     """Clips the gradients and steps the optimizer. In fp16 it also scales the loss, and skips a step that overflows."""
 
-    def __init__(self, optimizer: Optimizer, runtime: Runtime, replays: bool) -> None:
+    def __init__(self, optimizer: Optimizer, runtime: Runtime, uses_graphs: bool) -> None:
         self._optimizer, self._clip = optimizer, runtime.config.clip
         self.scaler = torch.amp.GradScaler(runtime.device.type) if runtime.precision == "fp16" else None
-        self._replayed = Replayed(self._update) if replays else None
+        self._replayed = Replayed(self._update) if uses_graphs else None
 
     def scaled(self, weights: Tensor) -> Tensor:
         return weights if self.scaler is None else self.scaler.scale(weights)
@@ -40,7 +40,7 @@ class WeightUpdate:
         parameters, overflowed = self._optimizer.parameters, None
         if self.scaler is not None:
             self.scaler.unscale_(self._optimizer)
-            # The scaler's own `step` would read this on the host.
+            # We do not call the scaler's `step`, which would wait for the GPU to learn whether there was an overflow.
             overflowed = ~nn.utils.clip_grad_norm_(parameters, self._clip or torch.inf).isfinite()
             self.scaler.update()
         elif self._clip:
@@ -49,27 +49,33 @@ class WeightUpdate:
 
 
 class PlainEngine:
-    """Data parallelism as one all-reduce a step. DDP's hooks cannot be replayed from a CUDA graph."""
+    """Data parallelism with one all-reduce in each step. We avoid DDP, as a CUDA graph cannot replay its hooks."""
 
     def __init__(
-        self, objective: Objective, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int, replays: bool
+        self,
+        objective: Objective,
+        losses: Losses,
+        optimizer: Optimizer,
+        runtime: Runtime,
+        tokens: int,
+        uses_graphs: bool,
     ) -> None:
         self._optimizer, self._runtime, self.budget = optimizer, runtime, TokenBudget(tokens)
         for parameter in optimizer.parameters if runtime.processes > 1 else []:
-            torch.distributed.broadcast(parameter.detach(), 0)  # different processors may round the start differently
+            torch.distributed.broadcast(parameter.detach(), 0)  # processors may round the initialization differently
         optimizer.allocate_state()
-        self._gradients = Gradients(objective, losses, runtime.autocast, replays, is_flat=runtime.processes > 1)
-        self._update = WeightUpdate(optimizer, runtime, replays)
+        self._gradients = Gradients(objective, losses, runtime.autocast, uses_graphs, is_flat=runtime.processes > 1)
+        self._update = WeightUpdate(optimizer, runtime, uses_graphs)
 
     def step(self, lengths: np.ndarray, micro_batches: MicroBatches, weights: Tensor) -> Tensor:
-        """Minimize the sum over all processes of the losses times `weights`. Returns this process's logged sums."""
+        """Take a step on the losses times `weights`, summed over processes. Returns this process's losses to log."""
         gradients, weights = self._gradients, self._update.scaled(weights)
 
         def accumulate(tokens: int) -> None:
             for batch in micro_batches(tokens)[1]:
                 gradients.add(batch, weights)
 
-        # No other process takes part in this, so one that runs out of memory can start over by itself.
+        # Processes do not communicate while they accumulate, so one that runs out of memory can start over by itself.
         self.budget.run(accumulate, lengths, gradients.discard)
         if gradients.flat is not None:
             self._runtime.sum(gradients.flat)
@@ -87,7 +93,7 @@ class PlainEngine:
             self._update.scaler.load_state_dict(state["torch"])
 
     def finish(self) -> None:
-        """Leave the model in float32 with its final weights, and the devices free for another."""
+        """Leave the model in float32 with its final weights, and free the device's memory for the next run."""
         self._gradients.discard()
         self._optimizer.zero_grad()
         del self._gradients, self._update
@@ -105,10 +111,12 @@ class _ZeroModule(nn.Module):
 
 
 class ZeroEngine:
+    """Data parallelism through DeepSpeed's ZeRO, with the same methods as `PlainEngine`."""
+
     def __init__(
         self, objective: Objective, losses: Losses, optimizer: Optimizer, runtime: Runtime, tokens: int
     ) -> None:
-        self.budget = TokenBudget(min(runtime.gather([tokens])))  # all processes take part in each backward pass
+        self.budget = TokenBudget(min(runtime.gather([tokens])))  # ZeRO needs equally many micro-batches on all ranks
         self._model, self._optimizer, self._runtime = objective.model, optimizer, runtime
         exact_weights = optimizer.weights()
         self._module, self._prepared = runtime.accelerator.prepare(_ZeroModule(objective, losses), optimizer)

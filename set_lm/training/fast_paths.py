@@ -1,4 +1,4 @@
-"""Which layers of speed a run uses. On a GPU, each must first agree with plain torch on a real batch."""
+"""Chooses a run's fast paths: kernels, torch.compile and CUDA graphs. On a GPU, each is first checked on real data."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from .runtime import Runtime
 from .self_check import COMPILE, CUDA_GRAPHS, SelfCheck
 from .token_budget import CPU_TOKENS
 
-# FlashAttention works in tiles of 128 tokens. Our kernel's small tiles pay only while those would be mostly padding.
+# FlashAttention works in tiles of 128 tokens. Our kernel's smaller tiles help only with shorter sequences.
 _LONGEST_FOR_TRITON = 128
 _FEWEST_FUSED_ACTIVATIONS = 5 * 2**20  # Inductor's own threshold
 
@@ -23,14 +23,14 @@ _FEWEST_FUSED_ACTIVATIONS = 5 * 2**20  # Inductor's own threshold
 @dataclass(frozen=True)
 class FastPaths:
     used: list[str]
-    turned_off: dict[str, str]  # each with its reason
-    losses: Losses  # compiled, if that is in use
-    tokens: int  # the most that one micro-batch should have
-    are_checked: bool = True
+    turned_off: dict[str, str]  # the reason for each path that is not used
+    losses: Losses  # the loss function, compiled if torch.compile is used
+    tokens: int  # the size of a micro-batch
+    are_checked: bool = True  # whether they were compared with plain torch
 
 
 def has_short_sequences(lengths: np.ndarray) -> bool:
-    """Judged by the length of an average token's sequence, since long sequences take most of the time."""
+    """Whether the mean length is short. Each sequence is weighted by its length, as long ones take the most time."""
     return bool(np.average(lengths, weights=lengths) <= _LONGEST_FOR_TRITON)
 
 
@@ -40,7 +40,7 @@ def suitable_paths(model: Any, lengths: np.ndarray, runtime: Runtime, compiles: 
     if runtime.device.type != "cuda":
         return [CPU_KERNELS] * config.kernels + [COMPILE] * bool(config.compile)
     fuses_attention = fits_tensor_cores(runtime.dtype, shape.hidden_size // shape.num_attention_heads)
-    # ZeRO lays the weights end to end, and compiled code needs each to start at a multiple of 16 bytes.
+    # ZeRO concatenates the weights in one buffer, and compiled code needs each to start at a multiple of 16 bytes.
     is_aligned = not runtime.uses_zero or shape.hidden_size % 8 == shape.intermediate_size % 8 == 0
     suits = {
         FLASH_ATTENTION: fuses_attention and has_flash_attention(),

@@ -11,7 +11,7 @@ from set_lm.data.batches import Batch
 from .graphs import Replayed
 from .objective import Losses, Objective
 
-_ALIGNMENT = 16  # elements; fused kernels are slower on tensors that start elsewhere
+_ALIGNMENT = 16  # fused kernels are faster if each gradient starts at a multiple of this many elements
 
 
 class Gradients:
@@ -26,21 +26,21 @@ class Gradients:
         objective: Objective,
         losses: Losses,
         autocast: Callable[[], AbstractContextManager[None]],
-        replays: bool,
+        uses_graphs: bool,
         is_flat: bool,
     ) -> None:
         self._objective, self._losses, self._autocast = objective, losses, autocast
         self._parameters = list(objective.trained_parameters().values())
         self.loss_sums = torch.zeros(len(objective.loss_names), device=self._parameters[0].device)
         self._views: list[Tensor] = []
-        self.flat = self._lay_end_to_end() if is_flat or replays else None
-        self._replayed = Replayed(self._add) if replays else None
+        self.flat = self._make_flat_buffer() if is_flat or uses_graphs else None
+        self._replayed = Replayed(self._add) if uses_graphs else None
 
-    def _lay_end_to_end(self) -> Tensor:
+    def _make_flat_buffer(self) -> Tensor:
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._parameters]
         flat = self._parameters[0].new_zeros(sum(sizes))
-        for parameter, part in zip(self._parameters, flat.split(sizes), strict=True):
-            parameter.grad = part[: parameter.numel()].view_as(parameter)
+        for parameter, chunk in zip(self._parameters, flat.split(sizes), strict=True):
+            parameter.grad = chunk[: parameter.numel()].view_as(parameter)
             self._views.append(parameter.grad)
         return flat
 

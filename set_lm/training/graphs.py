@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_flatten, tree_map_only
 
 
 class Replayed:
-    """Runs `work` the first time that its inputs have some shapes, and a recording of it from then on.
+    """Runs `work` and records it as a CUDA graph when its inputs have new shapes, and otherwise replays that graph.
 
     `work` must not wait for the GPU, and must leave its results in tensors that existed before.
     """
@@ -28,9 +28,9 @@ class Replayed:
         if shapes not in self._graphs:
             self._run_and_record(shapes, tree_map_only(Tensor, torch.clone, inputs))
             return
-        graph, slots = self._graphs[shapes]
-        for slot, tensor in zip(slots, tensors, strict=True):
-            slot.copy_(tensor)
+        graph, static_inputs = self._graphs[shapes]
+        for static, tensor in zip(static_inputs, tensors, strict=True):
+            static.copy_(tensor)
         graph.replay()
 
     def forget(self) -> None:
@@ -40,11 +40,11 @@ class Replayed:
         self._pool, self._largest = torch.cuda.graph_pool_handle(), (0, 0)
 
     def _run_and_record(self, shapes: tuple[Any, ...], inputs: tuple[Any, ...]) -> None:
-        slots = [leaf for leaf in tree_flatten(inputs)[0] if isinstance(leaf, Tensor)]
+        static_inputs = [leaf for leaf in tree_flatten(inputs)[0] if isinstance(leaf, Tensor)]
         torch.cuda.synchronize()
-        # The graphs share their memory, but larger tensors do not fit the blocks of smaller ones. The plain integer
-        # among the inputs is the length to which attention may pad.
-        size = (sum(slot.numel() for slot in slots), sum(leaf for leaf in shapes if isinstance(leaf, int)))
+        # The graphs share one memory pool, but a larger batch cannot reuse the blocks of smaller ones. So we drop all
+        # graphs when the largest batch so far arrives. The only integer among the inputs is `max_seqlen`.
+        size = (sum(static.numel() for static in static_inputs), sum(leaf for leaf in shapes if isinstance(leaf, int)))
         if (largest := tuple(map(max, size, self._largest))) != self._largest:
             self.forget()
             self._largest = largest
@@ -60,4 +60,4 @@ class Replayed:
         finally:
             if was_collecting:
                 gc.enable()
-        self._graphs[shapes] = (graph, slots)
+        self._graphs[shapes] = (graph, static_inputs)

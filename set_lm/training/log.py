@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from set_lm.storage.files import atomic, digest_of, write_bytes
+from set_lm.storage.files import digest_of, write_bytes
+from set_lm.storage.png import png_bytes
 
 from .run_folder import IDENTITY
 
@@ -14,7 +15,7 @@ PLOT = "loss.png"
 
 
 def read_log(folder: Path) -> list[dict[str, Any]]:
-    """A last line that a kill cut short is left out."""
+    """The lines of a run's log, without a last line that was cut short when the job was killed."""
     path = folder / LOG
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in lines if line.endswith(b"}")]
@@ -70,5 +71,4 @@ def plot_losses(folder: Path) -> None:
                 axes.plot(*zip(*points, strict=True), style, label=label, linewidth=1, markersize=4)
         axes.set(xlabel="step", ylabel=name)
         axes.legend()
-    with atomic(folder / PLOT) as path:
-        figure.savefig(path, format="png", dpi=110)
+    write_bytes(folder / PLOT, png_bytes(figure))

@@ -22,7 +22,7 @@ from .objective import Training
 from .runtime import Runtime
 from .step import HostCopy, Stepper
 
-STOP_FILE = "STOP"  # a file in the run's folder, since launchers do not pass a scheduler's signals on
+STOP_FILE = "STOP"  # making this file in a run's folder stops the run; launchers may not forward signals
 FAST_PATHS = "fast_paths.json"
 STOPPED_EXIT_CODE = 75  # EX_TEMPFAIL: the job is unfinished, and running it again goes on
 _WORTH_SAVING_S = 30
@@ -38,7 +38,7 @@ def _caught_signals() -> Iterator[list[int]]:
     def catch(number: int, _: object) -> None:
         nonlocal first_at
         first_at = min(first_at, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher sends the first one again
+        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher repeats the first Ctrl-C
             raise KeyboardInterrupt
         caught.append(number)
 
@@ -97,7 +97,8 @@ class _Run:
 
         self.step: int = state["step"]
         self._tokens: int = state["tokens"]
-        # The sums and the counts of the losses since the last log line. Added over the processes, they give the totals.
+        # The sums and the counts of the losses since the last log line. They are added up over the processes, so
+        # only the first process takes those of a checkpoint.
         self._window = (
             torch.tensor(checkpoint.loss_window(losses) if checkpoint else [0.0] * 2 * losses, device=runtime.device)
             * runtime.is_main
@@ -119,13 +120,16 @@ class _Run:
         write_json(path, [*earlier, entry])
 
     def _read_votes(self, votes: HostCopy) -> tuple[bool, bool]:
-        """Whether to stop, and whether to save. A GPU's votes are read one step late, so that it never runs dry."""
+        """Whether any process asked to stop, and whether any asked to save.
+
+        On a GPU we read the previous step's votes, since waiting for this step's would leave the GPU idle.
+        """
         if self._runtime.device.type != "cuda":
             stops, saves = votes.read()
             return bool(stops), bool(saves)
         previous, self._unread_votes = self._unread_votes, votes
         stops, saves = (0, 0) if previous is None else previous.read()
-        return bool(stops), bool(saves) and self._saved_step < self.step - 1  # a vote from before the last save is void
+        return bool(stops), bool(saves) and self._saved_step < self.step - 1  # unless we have saved since that vote
 
     def advance(self, meter: Meter, wants_to_stop: bool) -> bool:
         """Take one step and do what is due after it. Returns whether any process wants to stop."""
@@ -140,7 +144,7 @@ class _Run:
         logs = validates or is_last or self.step % self._log_every == 0
         stops, saves = self._read_votes(votes)
         if logs:
-            runtime.synchronize()  # the line waits for the losses anyway, and its rate must count that time
+            runtime.synchronize()  # logging waits for the GPU anyway, and tokens/s must include that wait
         self._timed_seconds += time.monotonic() - started
         if logs:
             self._write_line(validates)
@@ -151,7 +155,7 @@ class _Run:
             self.save()
         return stops
 
-    def _whole_window(self) -> list[float]:
+    def _summed_window(self) -> list[float]:
         window = self._runtime.sum(self._window.clone()).tolist()
         self._require_finite(all(map(math.isfinite, window)), "The loss is")
         return window
@@ -164,7 +168,7 @@ class _Run:
             )
 
     def _write_line(self, validates: bool) -> None:
-        training, window, names = self._training, self._whole_window(), self._training.objective.loss_names
+        training, window, names = self._training, self._summed_window(), self._training.objective.loss_names
         losses = {name: window[i] / max(window[len(names) + i], 1) for i, name in enumerate(names)}
         rate = self._timed_tokens / self._timed_seconds
         lr = training.peak_rate(Role.LAYER) * self._runtime.config.rate_factor(self.step - 1, training.steps)
@@ -189,7 +193,7 @@ class _Run:
     def save(self) -> None:
         if self._saved_step == self.step:
             return
-        state = {"step": self.step, "tokens": self._tokens, "window": self._whole_window()}
+        state = {"step": self.step, "tokens": self._tokens, "window": self._summed_window()}
         state["loss_scale"] = self._stepper.engine.loss_scale()
         weights, moments = self._finite_weights(), self._stepper.optimizer.moments()
         self._require_finite(all(moment.isfinite().all() for moment in moments.values()), "The optimizer's state is")

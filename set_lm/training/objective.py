@@ -26,6 +26,7 @@ class Objective(nn.Module, ABC):
 
     A subclass may own further modules, such as a teacher or an extra head. Their parameters are trained, and kept in
     checkpoints, if they require gradients. `forward` must not wait for a GPU, since it is replayed from a CUDA graph.
+    Each name in `loss_names` must end in "loss", which is how the log's plot tells a loss from a score.
     """
 
     def __init__(self, model: Any, loss_names: tuple[str, ...]) -> None:
@@ -40,7 +41,7 @@ class Objective(nn.Module, ABC):
     def forward(self, batch: Batch) -> dict[str, Loss]: ...
 
     def total_counts(self, micro_batches: list[Examples]) -> list[int]:
-        """In the order of `loss_names`."""
+        """The sum of `counts` over the micro-batches, in the order of `loss_names`."""
         counts = list(map(self.counts, micro_batches))
         return [sum(one[name] for one in counts) for name in self.loss_names]
 
@@ -51,7 +52,7 @@ class Objective(nn.Module, ABC):
         return {_OWN_PREFIX + name: one for name, one in trained if one not in of_model}
 
     def trained_parameters(self) -> dict[str, Any]:
-        """By the names that they have in a checkpoint."""
+        """All parameters that require gradients, by the names that they have in a checkpoint."""
         return {name: one for name, one in self.model.named_parameters() if one.requires_grad} | self.own_parameters()
 
     def parameter_roles(self) -> dict[str, Role]:
@@ -76,9 +77,7 @@ class Training:
     steps: int
     seed: int
     peak_rate: Callable[[Role], float]
-    batch: Callable[
-        [int], LazyExamples
-    ]  # a pure function of the step's number, so that a resumed run sees the same batches
+    batch: Callable[[int], LazyExamples]  # depends only on the step's number, so a resumed run sees the same batches
     validate: Callable[[], dict[str, float]]
     validate_every: int
     compile_on_gpu: bool = False  # whether the run is long enough for torch.compile to pay

@@ -1,7 +1,7 @@
 """AdamW, with Muon for the matrices of the transformer layers if asked. ZeRO does not change the updates.
 
 ZeRO flattens a group's parameters into one vector, and gives each process a slice of it. Muon and checkpoints need
-whole tensors, so a group remembers its names and shapes, and `whole` and `own_part` convert between the two.
+whole tensors, so a group remembers its names and shapes, and `_gathered` and `_sharded` convert between the two.
 """
 
 import math
@@ -44,8 +44,8 @@ class Optimizer(torch.optim.Optimizer):
         """`dtype` is the run's precision."""
         members: dict[Any, dict[str, Tensor]] = defaultdict(dict)
         trained, roles = objective.trained_parameters(), objective.parameter_roles()
-        # ZeRO lays each group's parameters end to end. One of an odd size, such as the vocabulary's bias, would leave
-        # all later ones unaligned, and compiled GPU kernels crash on those. So the odd sizes come last.
+        # ZeRO concatenates each group's parameters. One whose size is no multiple of 8, such as the vocabulary's bias,
+        # would leave all later ones unaligned, which crashes compiled GPU kernels. So such parameters come last.
         for name, parameter in sorted(trained.items(), key=lambda item: item[1].numel() % 8 != 0):
             is_muon = config.optimizer == "muon" and parameter.dim() == 2 and roles[name] is Role.LAYER
             kind = ("muon", parameter.shape) if is_muon else ("adamw", None)
@@ -63,7 +63,7 @@ class Optimizer(torch.optim.Optimizer):
         super().__init__(groups, {"betas": config.betas})
         self.parameters, self.is_partitioned = list(trained.values()), False
         self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
-        self._rate_factor = torch.ones((), device=objective.model.device)  # a tensor, for CUDA graphs
+        self._rate_factor = torch.ones((), device=objective.model.device)  # a tensor, so CUDA graphs see it change
 
     def set_rate_factor(self, factor: float) -> None:
         self._rate_factor.fill_(factor)
@@ -80,7 +80,7 @@ class Optimizer(torch.optim.Optimizer):
             for key in _STATE[group["rule"]]:
                 self._state(group, key)
 
-    def whole(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
+    def _gathered(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
         """One full tensor for each name in the group. Under ZeRO, every process must call this."""
         if not self.is_partitioned:
             return tensors
@@ -90,13 +90,13 @@ class Optimizer(torch.optim.Optimizer):
         pieces = torch.cat(slices)[: sum(sizes)].split(sizes)
         return [piece.view(shape) for piece, shape in zip(pieces, group["shapes"].values(), strict=True)]
 
-    def own_part(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
-        """The inverse of `whole`."""
+    def _sharded(self, group: Group, tensors: list[Tensor]) -> list[Tensor]:
+        """This process's slice of a group's full tensors, which is the inverse of `_gathered`."""
         if not self.is_partitioned:
             return tensors
         size = group["params"][0].numel()
-        part = torch.cat([tensor.flatten() for tensor in tensors])[torch.distributed.get_rank() * size :][:size]
-        return [nn.functional.pad(part, (0, size - len(part)))]
+        shard = torch.cat([tensor.flatten() for tensor in tensors])[torch.distributed.get_rank() * size :][:size]
+        return [nn.functional.pad(shard, (0, size - len(shard)))]
 
     @torch.no_grad()
     def step(self, closure: None = None, skip: Tensor | None = None) -> None:  # type: ignore[override]
@@ -122,19 +122,19 @@ class Optimizer(torch.optim.Optimizer):
             grads = [torch.where(skip, momentum, grad) for momentum, grad in zip(momenta, grads, strict=True)]
             rate = rate * ~skip
         torch._foreach_lerp_(momenta, grads, 1 - _MOMENTUM)
-        nesterov = torch.stack(self.whole(group, list(torch._foreach_lerp(grads, momenta, _MOMENTUM))))
+        nesterov = torch.stack(self._gathered(group, list(torch._foreach_lerp(grads, momenta, _MOMENTUM))))
         updates = orthogonalize(nesterov, self._matmul_dtype).to(torch.float32, memory_format=torch.contiguous_format)
         # Scaled to the size of AdamW's updates, so that one learning rate serves both.
         updates *= rate * (0.2 * math.sqrt(max(updates.shape[1:])))
         torch._foreach_mul_(parameters, 1 - rate * group["weight_decay"])
-        torch._foreach_sub_(parameters, self.own_part(group, list(updates)))
+        torch._foreach_sub_(parameters, self._sharded(group, list(updates)))
 
     def _named(self, group: Group, tensors: list[Tensor], suffix: str = "") -> dict[str, Tensor]:
-        pairs = zip(group["shapes"], self.whole(group, tensors), strict=True)
+        pairs = zip(group["shapes"], self._gathered(group, tensors), strict=True)
         return {name + suffix: tensor.detach().to("cpu", copy=True) for name, tensor in pairs}
 
     def _assign(self, group: Group, targets: list[Tensor], named: dict[str, Tensor], suffix: str = "") -> None:
-        values = self.own_part(group, [named[name + suffix] for name in group["shapes"]])
+        values = self._sharded(group, [named[name + suffix] for name in group["shapes"]])
         for target, value in zip(targets, values, strict=True):
             target.detach().copy_(value)
 

@@ -1,4 +1,4 @@
-"""What a model was trained on and how. It travels in the model's config, so it holds no local path and no text."""
+"""What a model was trained on and how. It is shared with the model, so it holds no local path and no user's text."""
 
 from pathlib import Path
 from typing import Any

@@ -32,7 +32,7 @@ from .token_budget import TokenBudget
 from .zero_settings import DERIVED_ACCUMULATION, adapt_zero_settings
 
 T = TypeVar("T")
-_PATIENCE = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
+_TIMEOUT = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -50,7 +50,7 @@ class Runtime:
         on_gpu = should_use_gpu()
         self.config, self.precision = config, choose_precision(config.precision, on_gpu)
         self.dtype = DTYPES[self.precision]
-        self.fast_paths: list[str] | None = None  # those of the model in training, once they are chosen
+        self.fast_paths: list[str] | None = None  # set when training has chosen them, so that validation uses the same
         needs = {"deepspeed": "deepspeed"} if launched_with_deepspeed() else {}
         for package, extra in (needs | dict.fromkeys(config.trackers, "trackers")).items():
             if find_spec(package) is None:
@@ -61,10 +61,10 @@ class Runtime:
         keep_freed_memory()
         if not on_gpu:
             share_the_cores()
-            PartialState(cpu=True, timeout=_PATIENCE)  # or else each process would run alone, as rank 0 of 1
+            PartialState(cpu=True, timeout=_TIMEOUT)  # or else each process would run alone, as rank 0 of 1
         self.accelerator = Accelerator(
             mixed_precision="no" if self.precision == "fp32" else self.precision,
-            kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=_TIMEOUT)],
         )
         self.device: torch.device = self.accelerator.device
         self.rank: int = self.accelerator.process_index
@@ -127,7 +127,7 @@ class Runtime:
         return gather_object(items) if self.processes > 1 else items
 
     def first_of(self, reason: str | None) -> str | None:
-        """The same answer for all processes: the first reason that any of them has."""
+        """Gather each process's `reason`, and return the first that is not `None`. All processes get that one."""
         rank, first = next(((rank, one) for rank, one in enumerate(self.gather([reason])) if one), (0, None))
         return f"on rank {rank}, {first}" if rank else first
 
@@ -136,7 +136,7 @@ class Runtime:
             torch.cuda.synchronize()
 
     def seed(self, seed: int) -> None:
-        """Unlike `torch.manual_seed`, this is quick enough for every micro-batch."""
+        """Seed the CPU and this process's GPU. Unlike `torch.manual_seed`, it is fast enough for every micro-batch."""
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -145,7 +145,7 @@ class Runtime:
         return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
 
     def micro_batches(self, examples: LazyExamples, budget: int) -> Iterator[Examples]:
-        """This process's micro-batches. ZeRO needs an empty one to run too, so it gets an unlabelled example."""
+        """This process's micro-batches. Under ZeRO no process may skip one, so an empty one gets an unlabelled text."""
         for numbers in examples.micro_batches(self.rank, self.processes, budget):
             yield examples.build(numbers) if len(numbers) else examples.build(np.zeros(1, np.int64)).unlabelled()
 

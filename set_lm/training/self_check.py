@@ -25,7 +25,7 @@ from .gradients import Gradients
 from .objective import Losses, Objective, stacked_losses
 from .optimizer import Optimizer
 from .runtime import Runtime
-from .token_budget import TokenBudget, estimated_tokens, lowered
+from .token_budget import TokenBudget, estimated_tokens, lowered, out_of_memory_notice
 
 COMPILE, CUDA_GRAPHS = "torch.compile", "CUDA graphs"
 _LOSSES = "the losses"
@@ -33,22 +33,22 @@ _FP16_LOSS_SCALES = (1024.0, 1.0, 1 / 1024)  # the first with which plain torch 
 # A result's error may be this many times plain torch's, plus a share of its own size. In Triton's interpreter, our
 # attention's gradients have at most 1.4 times the error of plain torch's in bfloat16.
 _TIMES_PLAIN_ERROR, _SHARE_OF_GRADIENT, _SHARE_OF_LOSS = 3.0, 3e-3, 1e-2
-_NEGLIGIBLE_SHARE = 1e-6  # of the whole gradient; the true gradient of a key's bias is zero, so it holds only noise
+_NEGLIGIBLE_SHARE = 1e-6  # a gradient below this share of the total is rounding noise, as for a key's bias
 _FEWEST_ELEMENTS = 16  # in a smaller tensor, plain torch's error is too often near zero by luck
 
-Results = dict[str, Tensor]  # the losses and the gradients, under names for a message
+Results = dict[str, Tensor]  # the losses and the gradients, each under the name that a message calls it by
 
 
 def disagreement(ours: Results, plain: Results, exact: Results) -> str | None:
     """Describe the first of `ours` that is further from `exact` than rounding explains."""
-    whole = torch.stack([value.norm() for name, value in exact.items() if name != _LOSSES]).norm().item()
+    gradient_norm = torch.stack([value.norm() for name, value in exact.items() if name != _LOSSES]).norm().item()
     for name, expected in exact.items():
         size, error, plain_error = (
-            part.norm().item() for part in (expected, ours[name] - expected, plain[name] - expected)
+            tensor.norm().item() for tensor in (expected, ours[name] - expected, plain[name] - expected)
         )
         allowed = _TIMES_PLAIN_ERROR * plain_error + size * (_SHARE_OF_LOSS if name == _LOSSES else _SHARE_OF_GRADIENT)
-        if size < _NEGLIGIBLE_SHARE * whole:
-            allowed += _SHARE_OF_GRADIENT * whole
+        if size < _NEGLIGIBLE_SHARE * gradient_norm:
+            allowed += _SHARE_OF_GRADIENT * gradient_norm
         if not error <= allowed:  # also true of NaN
             return f"it differs from plain torch by {error / (size or 1):.1%} in {name}"
     return None
@@ -63,31 +63,31 @@ class SelfCheck:
         runtime: Runtime,
         paths: Collection[str],
     ) -> None:
-        """The check takes this process's first micro-batch of `batch`, at the size that it has with all of `paths`."""
+        """The check uses this process's first micro-batch of `batch`, sized as if all of `paths` were in use."""
         self._compiled_losses, self._runtime = compiled_losses, runtime
         self._objective, self._whole_batch = copy.deepcopy(objective), batch
         model = self._model = self._objective.model
         numbers = batch.micro_batches(runtime.rank, runtime.processes, self._estimated_tokens(paths, runtime.dtype))[0]
         self._examples = batch.subset(numbers if len(numbers) else np.arange(1))
-        self._budgets: dict[tuple[str, ...], int] = {}  # for each set of paths, if memory ran out with it
+        self._budgets: dict[tuple[str, ...], int] = {}  # the lowered budget of each set of paths that ran out of memory
         self._seeds, self._loss_scale = count(), 1.0
 
         # Each implementation draws its own dropout masks. So the close comparison is without dropout. A second one,
         # with it, shows that the code that will really run works, and is right to within dropout's noise.
         has_dropout = model.config.hidden_dropout_prob or model.config.attention_probs_dropout_prob
         self._modes = (False, True) if has_dropout else (False,)
-        self._exact = [self._results((), drops, torch.float32) for drops in self._modes]
+        self._exact = [self._results((), with_dropout, torch.float32) for with_dropout in self._modes]
         self._budgets.clear()
         if runtime.uses_zero:  # DeepSpeed casts the weights, and does not use autocast
             self._objective.to(runtime.dtype)
         for scale in _FP16_LOSS_SCALES if runtime.precision == "fp16" else (1.0,):
             self._loss_scale = scale
-            self._plain = [self._results((), drops, runtime.dtype) for drops in self._modes]
+            self._plain = [self._results((), with_dropout, runtime.dtype) for with_dropout in self._modes]
             if all(value.isfinite().all() for results in self._plain for value in results.values()):
                 break
 
     def fault(self, paths: list[str], other_batches: Iterable["SelfCheck"]) -> str | None:
-        """Why `paths` cannot be trusted together, if they cannot.
+        """The reason not to use `paths` together, or `None` if they agree with plain torch.
 
         On a small batch, plain torch may come very close to the reference by luck. So a disagreement is forgiven if
         none of the `other_batches` shows one.
@@ -106,31 +106,31 @@ class SelfCheck:
         return reason
 
     def token_budget(self, paths: list[str]) -> int:
-        """For training with `paths`: what the check found to fit, if that is less than the estimate."""
+        """The size of a micro-batch for training with `paths`: the estimate, or less if the check ran out of memory."""
         tokens = self._budgets.get(tuple(paths))
         if tokens is None:
             return self._estimated_tokens(paths, self._runtime.dtype)
         tokens = lowered(tokens)  # room for the optimizer's state, and for a micro-batch with more labels
-        self._runtime.say(f"The GPU ran out of memory; going on with at most {tokens:,} tokens in a micro-batch")
+        self._runtime.say(out_of_memory_notice(tokens))
         return tokens
 
     def _estimated_tokens(self, paths: Collection[str], dtype: torch.dtype) -> int:
         return self._runtime.config.tokens_per_device or estimated_tokens(self._model, self._whole_batch, paths, dtype)
 
     def _disagreement(self, paths: list[str]) -> str | None:
-        for drops, plain, exact in zip(self._modes, self._plain, self._exact, strict=True):
-            if found := disagreement(self._results(paths, drops, self._runtime.dtype), plain, exact):
+        for with_dropout, plain, exact in zip(self._modes, self._plain, self._exact, strict=True):
+            if found := disagreement(self._results(paths, with_dropout, self._runtime.dtype), plain, exact):
                 return found
         if CUDA_GRAPHS not in paths:
             return None
-        expected = self._weight_changes(replays=False)
-        return disagreement(self._weight_changes(replays=True), expected, expected)
+        expected = self._weight_changes(uses_graphs=False)
+        return disagreement(self._weight_changes(uses_graphs=True), expected, expected)
 
-    def _results(self, paths: Collection[str], drops: bool, dtype: torch.dtype) -> Results:
-        runtime, objective = self._runtime, self._objective.train(drops or len(self._modes) == 1)
+    def _results(self, paths: Collection[str], with_dropout: bool, dtype: torch.dtype) -> Results:
+        runtime, objective = self._runtime, self._objective.train(with_dropout or len(self._modes) == 1)
         autocast = nullcontext if dtype == torch.float32 or runtime.uses_zero else runtime.autocast
         losses = self._compiled_losses if COMPILE in paths else stacked_losses
-        gradients = Gradients(objective, losses, autocast, replays=CUDA_GRAPHS in paths, is_flat=False)
+        gradients = Gradients(objective, losses, autocast, uses_graphs=CUDA_GRAPHS in paths, is_flat=False)
         budget = TokenBudget(estimate := self._estimated_tokens(paths, dtype), is_quiet=True)
         try:
             with switches.only(paths), torch.random.fork_rng([runtime.device] if runtime.device.type == "cuda" else []):
@@ -149,11 +149,11 @@ class SelfCheck:
                 gc.collect()  # the graphs lie in a reference cycle, and their memory is needed
         if budget.tokens < estimate:
             self._budgets[tuple(paths)] = budget.tokens
-        if drops:  # only the gradient as a whole is large enough for dropout's noise to be predictable
+        if with_dropout:  # only the gradient as a whole is large enough for dropout's noise to be predictable
             return {"the gradient with dropout": torch.cat([value.flatten() for value in results.values()])}
         return {_LOSSES: loss_sums} | results
 
-    def _accumulate(self, gradients: Gradients, replays: bool, tokens: int) -> None:
+    def _accumulate(self, gradients: Gradients, uses_graphs: bool, tokens: int) -> None:
         device, limit = self._runtime.device, self._model.config.max_position_embeddings
         micro_batches = [
             self._examples.build(numbers) for numbers in self._examples.micro_batches(0, 1, tokens) if len(numbers)
@@ -162,19 +162,19 @@ class SelfCheck:
         weights = (self._loss_scale / counts.clamp(min=1)).to(device)
         for examples in micro_batches:
             batch = to_batch(examples, device, limit)
-            if replays:  # the graph is recorded on other inputs, so one that ignores its new inputs is caught
+            if uses_graphs:  # the graph is recorded on other inputs, so one that ignores its new inputs is caught
                 before = gradients.loss_sums.clone()
                 gradients.add(batch._replace(tokens=batch.tokens._replace(ids=batch.tokens.ids.roll(1))), 0 * weights)
                 gradients.loss_sums.copy_(before)
             self._runtime.seed(next(self._seeds))
             gradients.add(batch, weights)
 
-    def _weight_changes(self, replays: bool) -> Results:
+    def _weight_changes(self, uses_graphs: bool) -> Results:
         """The change from two optimizer steps with different rates and gradients. A graph may replay the second."""
         objective, start = copy.deepcopy(self._objective), self._objective.trained_parameters()
         parameters = objective.trained_parameters()
         optimizer = Optimizer(objective, self._runtime.config, lambda _: 1e-3, self._runtime.dtype)
-        update = WeightUpdate(optimizer, self._runtime, replays)
+        update = WeightUpdate(optimizer, self._runtime, uses_graphs)
         for parameter in parameters.values():
             parameter.grad = torch.zeros_like(parameter)
         for rate_factor in (0.5, 1.0):

@@ -33,8 +33,8 @@ class HostCopy:
 
 
 class StepResult(NamedTuple):
-    loss_sums: Tensor  # of this process
-    label_counts: Tensor  # of all processes, like the next two
+    loss_sums: Tensor  # over this process's micro-batches
+    label_counts: Tensor  # summed over all processes, as are the next two fields
     votes: HostCopy
     tokens: int
 
@@ -48,13 +48,16 @@ class Stepper:
         paths = self.fast_paths = choose_fast_paths(training, runtime)
         runtime.fast_paths = paths.used
         self.optimizer = Optimizer(objective, runtime.config, training.peak_rate, runtime.dtype)
-        parts = (objective, paths.losses, self.optimizer, runtime, paths.tokens)
-        self.engine = ZeroEngine(*parts) if runtime.uses_zero else PlainEngine(*parts, CUDA_GRAPHS in paths.used)
+        arguments = (objective, paths.losses, self.optimizer, runtime, paths.tokens)
+        self.engine = (
+            ZeroEngine(*arguments) if runtime.uses_zero else PlainEngine(*arguments, CUDA_GRAPHS in paths.used)
+        )
 
     def step(self, number: int, votes: tuple[bool, ...] = ()) -> StepResult:
         """Take step `number` without waiting for a GPU.
 
-        `votes`, such as whether to stop, are added up over the processes in the same all-reduce as the label counts.
+        `votes` are this process's flags, such as whether it wants to stop. The result counts the processes that set
+        each one. They share the all-reduce of the label counts, and so cost no further communication.
         """
         training, runtime = self._training, self._runtime
         batch, max_length = training.batch(number), training.model.config.max_position_embeddings

@@ -14,15 +14,15 @@ from set_lm.progress import say
 
 T = TypeVar("T")
 CPU_TOKENS = 8192
-# CUDA graphs hold one micro-batch's memory, and the first pass over a new shape needs as much again.
+# CUDA graphs hold one micro-batch's memory, and running a new shape before it is recorded needs as much again.
 _SHARE_OF_MEMORY = 0.4
 _BYTES_PER_PARAMETER = 24  # the weight, its gradient, two moments, and the temporaries of a step
 
 
 def bytes_per_token(model: Any, batch: LazyExamples, kernels: Collection[str], dtype: torch.dtype) -> float:
-    """What a forward and backward pass holds at its peak, for examples like those of `batch`."""
+    """The peak memory of a forward and backward pass, per token, for examples like those of `batch`."""
     shape, sample = model.config, batch.build(np.arange(min(len(batch.lengths), 256)))
-    layer = 16 + 16 * dtype.itemsize  # for each unit of the model's width
+    layer = 16 + 16 * dtype.itemsize  # bytes in one layer, for each unit of the model's width
     if FLASH_ATTENTION not in kernels and TRITON_ATTENTION not in kernels:
         padding = padded_length(batch.lengths, shape.max_position_embeddings) / batch.lengths.mean()
         layer += 5 * dtype.itemsize * padding
@@ -51,21 +51,25 @@ def lowered(tokens: int) -> int:
     return tokens * 2 // 3
 
 
+def out_of_memory_notice(tokens: int) -> str:
+    return f"The GPU ran out of memory; going on with at most {tokens:,} tokens in a micro-batch"
+
+
 class TokenBudget:
-    """The most tokens in one micro-batch. Processes may differ in it, since it does not change their shares."""
+    """The size of a micro-batch in tokens. It may differ between processes, as it does not decide who gets what."""
 
     def __init__(self, tokens: int, is_quiet: bool = False) -> None:
         self.tokens, self._is_quiet = tokens, is_quiet
 
     def run(self, work: Callable[[int], T], lengths: np.ndarray, undo: Callable[[], None] = lambda: None) -> T:
-        """`work(tokens)` on examples of `lengths`. Whenever memory runs out, `undo` it and try with fewer tokens."""
+        """Call `work(tokens)`. If memory runs out, `undo` it and retry with fewer, down to the longest of `lengths`."""
         while True:
             try:
                 return work(self.tokens)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-            # Only here, outside the handler, does the error let go of the failed pass's tensors.
+            # We clean up after the `except` block, in which the traceback keeps the failed attempt's tensors alive.
             undo()
             gc.collect()
             torch.cuda.empty_cache()
@@ -76,4 +80,4 @@ class TokenBudget:
                 )
             self.tokens = max(lowered(min(self.tokens, int(lengths.sum()))), longest)
             if not self._is_quiet:
-                say(f"The GPU ran out of memory; going on with at most {self.tokens:,} tokens in a micro-batch")
+                say(out_of_memory_notice(self.tokens))

@@ -1,4 +1,4 @@
-"""Which of DeepSpeed's settings we can train with."""
+"""Checks a launcher's DeepSpeed settings, and completes them."""
 
 from typing import Any
 
@@ -22,5 +22,5 @@ def adapt_zero_settings(settings: dict[str, Any], clip: float) -> None:
     if settings.get("gradient_accumulation_steps", 1) not in (1, "auto"):
         raise UserError(f"Remove gradient_accumulation_steps from the DeepSpeed settings: {DERIVED_ACCUMULATION}.")
     settings.pop("train_batch_size", None)
-    settings.get("fp16", {})["auto_cast"] = False  # it would round regression targets, and cannot rebuild a Batch
+    settings.get("fp16", {})["auto_cast"] = False  # it would round regression targets, and fails on our `Batch`
     settings.update(train_micro_batch_size_per_gpu=1, gradient_clipping=clip)

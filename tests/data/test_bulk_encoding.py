@@ -1,5 +1,7 @@
 """The quick way to encode a large data set gives what the tokenizer gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -45,7 +47,8 @@ def test_the_examples_are_the_tokenizers(either_tokenizer, monkeypatch, texts, m
     assert bulk_encoding._is_plain_bert(either_tokenizer)
     labels = np.arange(len(texts))
     examples, was_cut = encode_split(either_tokenizer, texts, max_length, labels, "Testing")
-    expected, expected_cut = encode_texts(either_tokenizer, texts, max_length, labels)
+    expected, expected_cut = encode_texts(either_tokenizer, texts, max_length)
+    expected = replace(expected, labels=labels)
     np.testing.assert_equal((vars(examples), was_cut), (vars(expected), expected_cut))
 
 

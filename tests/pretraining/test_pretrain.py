@@ -45,8 +45,8 @@ def test_the_fast_losses_and_scores_are_those_of_padded_examples(pretrained, cor
     )
     examples = Masker.of(sampler, tokenizer, 0.15).plan(sampler, 0, 64).build(np.arange(64))
 
-    def padded(values, filler=0):
-        return pad_sequence(torch.from_numpy(values).long().split(examples.lengths.tolist()), True, filler)
+    def padded(values, padding=0):
+        return pad_sequence(torch.from_numpy(values).long().split(examples.lengths.tolist()), True, padding)
 
     ids, labels, is_next = padded(examples.ids), padded(examples.token_labels, -100), torch.from_numpy(examples.labels)
     output = model(ids, ids != 0, padded(examples.segments), grammar_ids=padded(examples.grammar))

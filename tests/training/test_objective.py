@@ -27,7 +27,7 @@ class WithATeacher(Objective):
         return self.pretraining.counts(examples) | {"teacher_loss": len(examples)}
 
     def forward(self, batch):
-        ours, theirs = (one.encode(batch.tokens, batch.tokens.firsts) for one in (self.model.bert, self.teacher))
+        ours, theirs = (one.encode(batch.tokens, batch.tokens.cls_indices) for one in (self.model.bert, self.teacher))
         errors = functional.mse_loss(self.head(ours), theirs, reduction="none").mean(1)
         total = errors[batch.labels >= 0].sum()
         return self.pretraining(batch) | {"teacher_loss": Loss(10 * total, total)}

@@ -50,12 +50,12 @@ def test_the_schedule_scales_with_the_steps(steps):
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=40), st.integers(1, 5), st.integers(1, 300))
 def test_every_example_goes_to_exactly_one_of_equally_many_micro_batches(lengths, processes, budget):
-    plan = LazyExamples(np.array(lengths), None)
-    shares = [plan.micro_batches(rank, processes, budget) for rank in range(processes)]
-    passes = [numbers for share in shares for numbers in share]
+    batch = LazyExamples(np.array(lengths), None)
+    shares = [batch.micro_batches(rank, processes, budget) for rank in range(processes)]
+    micro_batches = [numbers for share in shares for numbers in share]
     assert len(set(map(len, shares))) == 1
-    assert np.concatenate(passes).tolist() == list(range(len(lengths)))
-    assert max(plan.lengths[numbers].sum() for numbers in passes) <= budget + max(lengths)
+    assert np.concatenate(micro_batches).tolist() == list(range(len(lengths)))
+    assert max(batch.lengths[numbers].sum() for numbers in micro_batches) <= budget + max(lengths)
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=40))

@@ -1,4 +1,4 @@
-"""A bias and GELU in one pass over memory, for training on CPUs."""
+"""A fused kernel that adds a bias and applies GELU, for training on CPUs."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from .simd import LANES, copysign, exp, fma, load, padded, scratch, splat, store
 
 
 class BiasGelu(torch.autograd.Function):
-    """Overwrites its input. Forward keeps GELU's slopes, which share most of its arithmetic."""
+    """Works in place. The forward pass also saves GELU's derivative, `slopes`, which needs mostly the same terms."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, bias: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ def _forward(values: np.ndarray, bias: np.ndarray, slopes: np.ndarray, threads: 
         buffers = scratch(3, padded(width))
         inputs, densities, fractions = buffers[0], buffers[1], buffers[2]
         for row in range(first, last):
-            # Two loops, since the processor overlaps short chains of dependent steps far better than one long one.
+            # Two short loops are faster than one long one, since the processor can overlap their iterations.
             for column in range(0, width, LANES):
                 x = load(values, row * width + column, width - column) + load(bias, column, width - column)
                 store(inputs, column, LANES, x)
@@ -51,18 +51,18 @@ def _forward(values: np.ndarray, bias: np.ndarray, slopes: np.ndarray, threads: 
                     load(densities, column, LANES),
                     load(fractions, column, LANES),
                 )
-                # The normal distribution's tail, by Abramowitz and Stegun's 26.2.17, to within 1e-7.
+                # GELU is x times the normal CDF. Formula 26.2.17 of Abramowitz and Stegun gives that to within 1e-7.
                 series = fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782)
-                below = copysign(fma(fma(series, t, 0.31938153), density * t, -0.5), x) + 0.5
-                store(values, row * width + column, width - column, x * below)
-                store(slopes, row * width + column, width - column, fma(x, density, below))
+                cdf = copysign(fma(fma(series, t, 0.31938153), density * t, -0.5), x) + 0.5
+                store(values, row * width + column, width - column, x * cdf)
+                store(slopes, row * width + column, width - column, fma(x, density, cdf))
 
 
 @njit(cache=True, parallel=True, nogil=True)
 def _backward(upstream: np.ndarray, slopes: np.ndarray, grad: np.ndarray, bias_grads: np.ndarray) -> None:
     threads, width = bias_grads.shape
     for thread in prange(threads):
-        sums = np.zeros(width, np.float32)  # apart from the other threads' cache lines
+        sums = np.zeros(width, np.float32)  # a local array, so that threads do not write to one cache line
         first, last = thread_rows(thread, threads, len(grad) // width)
         for row in range(first, last):
             for column in range(0, width, LANES):

@@ -1,7 +1,8 @@
 """Fused attention over sequences of any lengths, with dropout, for CPUs.
 
-One head of one sequence fits in the cache, so nothing is padded or masked, and backward computes the weights again.
-Scores are laid out as (key, query). A vector then holds 16 queries, and softmax needs no sums across its lanes.
+The kernel works on one head of one sequence at a time, which fits in the cache and needs no attention mask. The
+backward pass computes the attention weights again rather than storing them. Scores are laid out as (key, query), so a
+SIMD vector holds 16 queries, and the softmax never has to sum across the lanes of a vector.
 """
 
 from typing import Any
@@ -54,7 +55,10 @@ def _store_rows(out: np.ndarray, at: int, step: int, first: Any, second: Any, th
 def _matmul(
     out: np.ndarray, a: np.ndarray, row_step: int, inner_step: int, b: np.ndarray, rows: int, inner: int, columns: int
 ) -> None:
-    """out (rows, columns) = a (rows, inner) @ b (inner, columns). Rows up to the next multiple of 8 get garbage."""
+    """out (rows, columns) = a (rows, inner) @ b (inner, columns), where `row_step` and `inner_step` are a's strides.
+
+    `out` needs spare rows up to the next multiple of 8, which are overwritten with meaningless values.
+    """
     for row in range(0, rows, 4):
         for column in range(0, columns - LANES, 2 * LANES):
             l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = splat(0.0)
@@ -102,7 +106,7 @@ def _write(head: np.ndarray, target: np.ndarray, at: int, step: int, length: int
 
 @njit(cache=True)
 def _products(out: np.ndarray, a: np.ndarray, b: np.ndarray, spare: np.ndarray, length: int, size: int) -> None:
-    """out[j, i] = a[j] . b[i]"""
+    """Set out[j, i] to the dot product of a[j] and b[i]. `spare` is overwritten with the transpose of `b`."""
     row, columns = padded(size), padded(length)
     for d in range(size):
         for i in range(length):
@@ -128,12 +132,19 @@ def _softmax(scores: np.ndarray, length: int, scale: float) -> None:
 
 @njit(cache=True)
 def _attention_weights(
-    weights: np.ndarray, parts: tuple, spare: np.ndarray, qkv: np.ndarray, at: int, width: int, length: int, size: int
+    weights: np.ndarray,
+    qkv_head: tuple,
+    spare: np.ndarray,
+    qkv: np.ndarray,
+    at: int,
+    width: int,
+    length: int,
+    size: int,
 ) -> None:
-    """Read one head's queries, keys and values into `parts`, and fill `weights`."""
-    for part in range(3):
-        _read(parts[part], qkv, at + part * width, 3 * width, length, size)
-    _products(weights, parts[1], parts[0], spare, length, size)
+    """Read one head's queries, keys and values into `qkv_head`, and write their softmax to `weights`."""
+    for which in range(3):
+        _read(qkv_head[which], qkv, at + which * width, 3 * width, length, size)
+    _products(weights, qkv_head[1], qkv_head[0], spare, length, size)
     _softmax(weights, length, size**-0.5)
 
 
@@ -163,19 +174,19 @@ def _longest(cu_seqlens: np.ndarray) -> int:
 
 
 @njit(cache=True, inline="always")
-def _owner(sequence: int, head: int, heads: int, threads: int) -> int:
-    """Each thread takes a run of heads in each sequence, so the work is even and few cache lines are shared."""
+def _thread_of(sequence: int, head: int, heads: int, threads: int) -> int:
+    """The thread that computes this head. Each gets neighbouring heads, so that threads share few cache lines."""
     return (head * threads // heads + sequence) % threads
 
 
 @njit(cache=True, parallel=True, nogil=True)
 def _forward(qkv: np.ndarray, output: np.ndarray, cu_seqlens: np.ndarray, settings: Settings) -> None:
     for thread in prange(settings[-1]):
-        _forward_share(np.int64(thread), qkv, output, cu_seqlens, settings)
+        _forward_on_thread(np.int64(thread), qkv, output, cu_seqlens, settings)
 
 
 @njit(cache=True)
-def _forward_share(
+def _forward_on_thread(
     thread: int, qkv: np.ndarray, output: np.ndarray, cu_seqlens: np.ndarray, settings: Settings
 ) -> None:
     heads, size, rate, seed, threads = settings
@@ -184,7 +195,7 @@ def _forward_share(
     (weights,) = scratch(1, longest * longest)
     for job in range((len(cu_seqlens) - 1) * heads):
         sequence, head = divmod(job, heads)
-        if _owner(sequence, head, heads, threads) != thread:
+        if _thread_of(sequence, head, heads, threads) != thread:
             continue
         start, length = np.int64(cu_seqlens[sequence]), np.int64(cu_seqlens[sequence + 1] - cu_seqlens[sequence])
         _attention_weights(weights, (q, k, v), spare, qkv, 3 * start * width + head * size, width, length, size)
@@ -199,11 +210,11 @@ def _backward(
     qkv: np.ndarray, output_grad: np.ndarray, qkv_grad: np.ndarray, cu_seqlens: np.ndarray, settings: Settings
 ) -> None:
     for thread in prange(settings[-1]):
-        _backward_share(np.int64(thread), qkv, output_grad, qkv_grad, cu_seqlens, settings)
+        _backward_on_thread(np.int64(thread), qkv, output_grad, qkv_grad, cu_seqlens, settings)
 
 
 @njit(cache=True)
-def _backward_share(
+def _backward_on_thread(
     thread: int,
     qkv: np.ndarray,
     output_grad: np.ndarray,
@@ -217,7 +228,7 @@ def _backward_share(
     weights, grads = scratch(2, longest * longest)
     for job in range((len(cu_seqlens) - 1) * heads):
         sequence, head = divmod(job, heads)
-        if _owner(sequence, head, heads, threads) != thread:
+        if _thread_of(sequence, head, heads, threads) != thread:
             continue
         start, length = np.int64(cu_seqlens[sequence]), np.int64(cu_seqlens[sequence + 1] - cu_seqlens[sequence])
         at, columns = 3 * start * width + head * size, padded(length)
@@ -230,7 +241,7 @@ def _backward_share(
         if rate:
             _drop(weights, length, rate, seed + job * longest * longest)
         # The gradients of the queries, the keys and the values. Only the first sums over keys.
-        for part, (left, right) in enumerate(((grads, k), (grads, q), (weights, out_grad))):
-            row_step, inner_step = (columns, 1) if part else (1, columns)
+        for which, (left, right) in enumerate(((grads, k), (grads, q), (weights, out_grad))):
+            row_step, inner_step = (columns, 1) if which else (1, columns)
             _matmul(spare, left, row_step, inner_step, right, length, length, row)
-            _write(spare, qkv_grad, at + part * width, 3 * width, length, size)
+            _write(spare, qkv_grad, at + which * width, 3 * width, length, size)

@@ -9,7 +9,7 @@ from ..switches import CPU_KERNELS, is_on
 
 
 def runs_on_cpu_kernels(tensor: Tensor) -> bool:
-    """Tracing and compiling need operations that torch knows."""
+    """Whether our CPU kernels take this tensor. They do not while torch traces or compiles, as it cannot see inside."""
     is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     return not is_traced and tensor.is_cpu and tensor.dtype in (torch.float32, torch.bfloat16) and is_on(CPU_KERNELS)
 
@@ -21,7 +21,7 @@ def flat_array(tensor: Tensor) -> np.ndarray:
 
 
 def kernel_threads() -> int:
-    """Give numba as many threads as torch has."""
+    """Give numba as many threads as torch has, and return their number."""
     wanted = torch.get_num_threads()
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
     if numba.get_num_threads() != threads:
@@ -38,5 +38,5 @@ def thread_rows(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int6
 
 
 def draw_seed() -> int:
-    """From torch's generator, so that `torch.manual_seed` governs the kernels' dropout."""
+    """A seed for a kernel's dropout. It comes from torch's generator, so that `torch.manual_seed` controls it."""
     return int(torch.randint(2**32, ()))

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from .launching import runs_on_cpu_kernels
 
-# MKL, torch's float32 matmul, leaves AVX-512 unused on AMD's processors. oneDNN, behind convolutions, is twice as fast.
+# torch multiplies float32 matrices with MKL, which does not use AVX-512 on AMD's processors. A 1x1 convolution computes
+# the same product with oneDNN, which is twice as fast there.
 _CONVOLUTION_IS_FASTER = (
     "AMD" in torch.cpu.get_capabilities().get("cpu_name", "") and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -17,7 +18,7 @@ def matmul(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """`functional.linear`, on any device."""
     if (
         _CONVOLUTION_IS_FASTER
-        and not torch.compiler.is_compiling()  # before the size, which would be fixed by being looked at
+        and not torch.compiler.is_compiling()  # checked first, or torch.compile would specialize on the size
         and hidden.shape[0] >= _CONVOLUTION_MIN_TOKENS
         and hidden.dim() == 2
         and hidden.dtype == torch.float32

@@ -1,4 +1,4 @@
-"""A bias, dropout, the skip connection and LayerNorm in one pass over memory, for training on CPUs."""
+"""A fused kernel for a bias, dropout, the skip connection and LayerNorm, for training on CPUs."""
 
 from typing import Any
 
@@ -14,7 +14,10 @@ Settings = tuple[float, int, int]  # dropout rate, seed, threads
 
 
 class ResidualNorm(torch.autograd.Function):
-    """Computes in float32, and gives its result in the type of `update`, which the next matmul wants."""
+    """LayerNorm(hidden + dropout(update + bias)), where `gain` and `shift` are LayerNorm's weight and bias.
+
+    It computes in float32, and returns the dtype of `update`, so that the next matmul needs no cast.
+    """
 
     @staticmethod
     def forward(
@@ -89,16 +92,16 @@ def _backward(
         sums = np.zeros(3 * width, np.float32)
         first, last = thread_rows(thread, threads, len(scales))
         for row in range(first, last):
-            plain = along = splat(0.0)
+            grad_sums = dot_sums = splat(0.0)
             for column in range(0, width, LANES):
                 at, count = row * width + column, width - column
                 grad = load(upstream, at, count) * load(gain, column, count)
-                plain, along = plain + grad, fma(grad, load(normalized, at, count), along)
-            mean, mean_along = total(plain) / width, total(along) / width
+                grad_sums, dot_sums = grad_sums + grad, fma(grad, load(normalized, at, count), dot_sums)
+            mean, mean_dot = total(grad_sums) / width, total(dot_sums) / width
             for column in range(0, width, LANES):
                 at, count = row * width + column, width - column
                 incoming, x = load(upstream, at, count), load(normalized, at, count)
-                grad = (incoming * load(gain, column, count) - fma(x, mean_along, mean)) * scales[row]
+                grad = (incoming * load(gain, column, count) - fma(x, mean_dot, mean)) * scales[row]
                 store(hidden_grad, at, count, grad)
                 if rate:
                     grad = grad * dropout_factors(seed + at, rate)

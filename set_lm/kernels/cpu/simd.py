@@ -1,7 +1,7 @@
 """A vector of 16 floats for numba kernels. LLVM maps it to whatever registers the processor has.
 
-numba's own vectorizer does poorly on the short loops of attention. Arrays here are flat and unchecked; a `uint16`
-array holds bfloat16.
+numba's own vectorizer does poorly on the short loops of attention. Arrays here have one dimension, and their indices
+are not checked. A `uint16` array holds bfloat16.
 """
 
 import operator
@@ -85,7 +85,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
-    """NaN in `a` stays NaN."""
+    """The larger value in each lane. A NaN in `a` stays NaN."""
     return _VECTOR(a, b), _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 
 
@@ -118,11 +118,11 @@ def _power_of_two(typing: Any, whole: Any) -> Any:
 
 @njit(inline="always")
 def exp(x: Any) -> Any:
-    """e ** x to float32 rounding for x <= 0. It stops at e ** -60, which keeps slow denormals out of later products."""
+    """e ** x for x <= 0, to float32 precision. x is clamped at -60, since denormal numbers slow later products."""
     x = maximum(x, -60.0)
     shifted = fma(x, 1.4426950408889634, 12582912.0)  # adding 1.5 * 2**23 leaves the nearest integer in the low bits
     whole = shifted - 12582912.0
-    rest = fma(whole, 2.12194440e-4, fma(whole, -0.693359375, x))  # log 2 in two parts
+    rest = fma(whole, 2.12194440e-4, fma(whole, -0.693359375, x))  # x - whole * log 2, in two steps for precision
     series = fma(fma(fma(rest, 1 / 720, 1 / 120), rest, 1 / 24), rest, 1 / 6)
     return fma(fma(fma(series, rest, 0.5), rest, 1.0), rest, 1.0) * _power_of_two(shifted)
 
@@ -146,7 +146,7 @@ def _kept(typing: Any, counter: Any, threshold: Any, value: Any) -> Any:
 
 @njit(inline="always")
 def dropout_factors(counter: int, rate: float) -> Any:
-    """0 or 1 / (1 - rate), as a pure function of `counter` plus the lane's number, so backward can draw them again."""
+    """0 or 1 / (1 - rate) in each lane. It is a hash of `counter` and the lane, so the backward pass can repeat it."""
     return _kept(counter, int(rate * 4294967295), 1 / (1 - rate))
 
 

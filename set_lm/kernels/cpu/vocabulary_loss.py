@@ -1,4 +1,4 @@
-"""The output projection and its cross-entropy in one pass, without keeping the logits."""
+"""The output projection fused with its cross-entropy, so that the logits are not kept for the backward pass."""
 
 import threading
 from typing import Any
@@ -33,7 +33,7 @@ def _buffer(rows: int, size: int, dtype: torch.dtype) -> Tensor:
 
 
 class _CpuLoss(torch.autograd.Function):
-    """Forward also computes the gradients, while the logits are in the cache. Backward only has to scale them."""
+    """`forward` also computes the gradients, while the logits are in the cache. `backward` only has to scale them."""
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Any:

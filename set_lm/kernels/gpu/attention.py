@@ -12,12 +12,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-_BUSY_PROGRAMS = 2048  # with fewer heads in a batch than this, several programs share each one's blocks
+_BUSY_PROGRAMS = 2048  # about this many programs keep a GPU busy, so a small batch splits each head among several
 _TILING = {"BLOCK": 32, "num_stages": 1}
 
 
 def gpu_attention(qkv: Tensor, cu_seqlens: Tensor, dropout: float) -> Tensor:
-    seed = torch.randint(2**31, (1,), device=qkv.device) if dropout else cu_seqlens  # on the device, for CUDA graphs
+    seed = torch.randint(2**31, (1,), device=qkv.device) if dropout else cu_seqlens  # a tensor, so each replay differs
     return _attend(qkv.contiguous(), cu_seqlens, seed, dropout)[0]
 
 
@@ -30,7 +30,7 @@ def _launch(kernel: Any, qkv: Tensor, cu_seqlens: Tensor, dropout: float, *tenso
 
 
 def _outputs(qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    """The context, and the base-2 logarithm of each softmax's denominator."""
+    """Empty tensors for the attention's output, and for `norms`: the base-2 logarithm of each softmax's denominator."""
     tokens, _, heads, size = qkv.shape
     return qkv.new_empty(tokens, heads * size), qkv.new_empty(tokens, heads, dtype=torch.float32)
 
@@ -96,7 +96,7 @@ def _mix(bits):
 
 @triton.jit
 def _dropped(weights, seed, queries, keys, RATE: tl.constexpr):
-    """`queries` and `keys` are places in the sequence, and broadcast to the shape of `weights`."""
+    """Apply dropout. `queries` and `keys` are positions in the sequence, and broadcast to the shape of `weights`."""
     if RATE > 0:
         key = _mix(tl.load(seed).to(tl.uint32) + tl.program_id(0).to(tl.uint32))
         bits = _mix(_mix(key + queries.to(tl.uint32)) + keys.to(tl.uint32))
@@ -124,10 +124,10 @@ def _forward(
             values = _load(qkv + 2 * WIDTH, columns, length, 3 * WIDTH, SIZE, PADDED)
             scores = tl.where(columns[None, :] < length, tl.dot(queries, tl.trans(keys)) * SCALE, float("-inf"))
             new_top = tl.maximum(top, tl.max(scores, 1))
-            weights, fading = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
-            top, total = new_top, total * fading + tl.sum(weights, 1)
+            weights, rescale = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
+            top, total = new_top, total * rescale + tl.sum(weights, 1)
             weights = _dropped(weights, seed, rows[:, None], columns[None, :], RATE)
-            mixed = tl.dot(weights.to(values.dtype), values, mixed * fading[:, None])
+            mixed = tl.dot(weights.to(values.dtype), values, mixed * rescale[:, None])
         _store(context + start * WIDTH + head * SIZE, rows, length, WIDTH, SIZE, mixed / total[:, None])
         tl.store(norms + (start + rows) * HEADS + head, top + tl.log2(total), rows < length)
 
@@ -136,7 +136,7 @@ def _forward(
 def _query_block(
     qkv, context, upstream, norms, rows, length, HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr
 ):
-    """For a block of queries: them, their output's gradient, its dot product with the output, and their `norms`."""
+    """Load a block's queries, the gradient of their output, its dot product with that output, and their `norms`."""
     incoming = _load(upstream, rows, length, HEADS * SIZE, SIZE, PADDED)
     outputs = _load(context, rows, length, HEADS * SIZE, SIZE, PADDED)
     mean = tl.sum(incoming.to(tl.float32) * outputs.to(tl.float32), 1)

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="no-untyped-def,name-defined"
-"""`vocabulary_loss` on a GPU. The logits are written once, and turned into their gradients where they lie."""
+"""`vocabulary_loss` on a GPU. The logits are written once, and then overwritten in place by their gradients."""
 
 from typing import Any
 
@@ -20,9 +20,10 @@ def gpu_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoo
 def _loss_and_gradients(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The two losses, and the first one's gradients for `hidden` and for `weight` with `bias` as a further column."""
+    """The losses with and without smoothing, and the smoothed one's gradients for `hidden` and for [weight, bias]."""
     (rows, width), size = hidden.shape, weight.shape[0]
-    # A column of ones makes the bias part of the matmuls, and tensor cores need rounded sizes.
+    # The bias becomes one more column of the weights, and meets a column of ones in the inputs. Both are padded
+    # further, since tensor cores need sizes that are multiples of 8.
     table = hidden.new_zeros(-(-size // 64) * 64, width // 8 * 8 + 8)
     table[:size, :width], table[:size, width] = weight, bias
     inputs = torch.nn.functional.pad(hidden, (0, table.shape[1] - width), value=1)
@@ -55,7 +56,7 @@ _loss_and_gradients.register_autograd(_gradients, setup_context=_save)
 def _logits_to_gradients(
     logits, targets, losses, SIZE: tl.constexpr, PADDED: tl.constexpr, SMOOTHING: tl.constexpr, BLOCK: tl.constexpr
 ):
-    """A program takes one row. A negative target has no loss; one past the vocabulary gives NaN."""
+    """Each program handles one row. A negative target has no loss, and a target beyond the vocabulary gives NaN."""
     row = tl.program_id(0)
     logits += row.to(tl.int64) * PADDED
     target = tl.load(targets + row).to(tl.int32)
