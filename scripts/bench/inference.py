@@ -21,6 +21,7 @@ from set_lm.checkpoints.tokenizers import load_tokenizer
 from set_lm.export.config import ExportConfig
 from set_lm.export.export import export
 from set_lm.hardware.allocator import keep_freed_memory
+from set_lm.kernels import switches
 from set_lm.prediction.predictor import Predictor
 
 LOADING = """
@@ -31,6 +32,16 @@ started = time.perf_counter()
 pipeline("text-classification", model=sys.argv[1], trust_remote_code=True)("A first sentence.")
 print(time.perf_counter() - started)
 """
+
+
+def without_kernels(work):
+    """As where set-lm is not installed, and the export's own plain model runs."""
+
+    def run(*arguments, **options):
+        with switches.only([]):
+            return work(*arguments, **options)
+
+    return run
 
 
 def latencies(calls, texts):
@@ -58,6 +69,7 @@ def main():
         predictor = Predictor(options.run)
         export(ExportConfig(model=options.run, out=f"{scratch}/set"))
         exported = transformers.pipeline("text-classification", model=f"{scratch}/set")
+        plain_export = without_kernels(exported)
         names = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
         config = transformers.BertConfig(**{name: getattr(predictor.model.config, name) for name in names})
         bert, plain = transformers.BertForSequenceClassification(config), load_tokenizer(options.run, with_tags=False)
@@ -68,6 +80,7 @@ def main():
             "stock pipeline": stock,
             "set-lm predict": lambda text: predictor([text]),
             "exported pipeline": exported,
+            "the same without set-lm": plain_export,
         }
         calls |= {"stock tokenizer": plain, "our tokenizer": exported.tokenizer}
         one = latencies(calls, texts[-500:])
@@ -83,6 +96,7 @@ def main():
         calls = {"stock pipeline": lambda: stock(texts, batch_size=size), "set-lm predict": lambda: predictor(texts)}
         calls |= {"exported pipeline": lambda: exported(texts, batch_size=size)}
         calls |= {
+            "the same without set-lm": lambda: plain_export(texts, batch_size=size),
             "stock tokenizer": lambda: list(map(plain, texts)),
             "our tokenizer": lambda: list(map(exported.tokenizer, texts)),
         }
