@@ -57,9 +57,10 @@ def find_columns(header: Sequence[Any], columns: Sequence[Column], where: object
             raise UserError(f"{where} has the columns {names}. Choose one with {column.option}, or rename the others.")
         if column.required and not found:
             seen = ", ".join(repr(str(cell)[:30]) for cell in header[:12] if not is_blank(cell)) or "nothing"
+            naming = f"Name the column with {column.option}" if column.option.startswith("--") else "Rename the column"
             raise UserError(
                 f"{where} has no column called {' or '.join(map(repr, column.names[:4]))}; its header holds {seen}. "
-                f"Name the column with {column.option}, or add a header row if there is none."
+                f"{naming}, or add a header row if there is none."
             )
         if found and found[0] in places:
             other = columns[places.index(found[0])].option

@@ -15,8 +15,14 @@ from .textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
 HEADER_ROWS = 50  # how far down a header may stand
 _DELIMITERS = ",\t;|"
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+# A number sign, as in "# 2 pencil", and text with a bracketed span are data.
+_COMMENT_LINE = re.compile(r"#+ +[^\d\s[][^[]{0,100}")
 
 Row = tuple[int, Sequence[Any]]  # a line or row number, and cells
+
+
+class CommentCells(list[str]):
+    """The cells of a short line that starts with # and reads as prose: unquoted, with a space after each comma."""
 
 
 class _QuotingError(UserError):
@@ -30,15 +36,26 @@ def delimited_rows(path: Path, columns: Sequence[Column], encoding: str, **hint:
         top = list(islice(checked_lines(file, path), HEADER_ROWS))
     delimiter = _delimiter(top, columns, "\t" if format_suffix(path) == ".tsv" else ",")
 
+    def is_spaced(line: str) -> bool:
+        return line.count(delimiter) == line.count(delimiter + " ")
+
+    has_spaced_rows = any(delimiter in line and is_spaced(line) for line in top if not line.startswith("#"))
+
+    def is_comment(line: str) -> bool:
+        return bool(_COMMENT_LINE.fullmatch(line)) and (delimiter not in line if has_spaced_rows else is_spaced(line))
+
     def rows(quoting: Any) -> Iterator[Row]:
         with open_text(path, encoding, **hint) as file:
             spaced = delimiter != "\t"
-            lines = checked_lines(file, path)
+            last = ""  # the line that the reader took last
+            lines = (last := line for line in checked_lines(file, path))
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
             start = 1
             try:
                 for cells in reader:
-                    if any(map(str.strip, cells)):
+                    if last[0] == "#" and start == reader.line_num and is_comment(last):
+                        yield start, CommentCells(cells)
+                    elif any(map(str.strip, cells)):
                         yield start, cells
                     start = reader.line_num + 1
             except csv.Error as error:

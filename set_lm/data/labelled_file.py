@@ -1,6 +1,7 @@
 """Reading one file of texts, or pairs of texts, with a class each."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,10 +12,11 @@ from set_lm.errors import UserError
 from set_lm.progress import counted
 
 from .columns import Column
-from .labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_fraction, is_rejected, joined_label, labels_in
+from .labels import VERDICT_COLUMN, accepted_rows, cell_text, is_fraction, joined_label, label_text, labels_in
 from .read_options import ReadOptions
 from .reading import Reading
-from .tables import SKIPPED_COMMENTS, read_table
+from .tables import BINARY_SUFFIXES, JSON_SUFFIXES, KEPT_COMMENTS, read_table
+from .textfile import format_suffix
 
 TEXT_OPTION, PAIR_OPTION, LABEL_OPTION = "--text_column", "--pair_column", "--label_column"
 TEXT_NAMES = (
@@ -48,21 +50,23 @@ class LabelledFile:
         return self.reading.class_names.get(self.reading.taken[LABEL_OPTION], [])
 
 
-def read_labelled_file(path: Path, options: ReadOptions) -> LabelledFile:
+def read_labelled_file(path: Path, options: ReadOptions, verbatim: bool = False) -> LabelledFile:
+    """With `verbatim`, each row that has a text and a label is an example, and each label is one class."""
     columns = [
         Column.named(TEXT_OPTION, options.text_column, TEXT_NAMES),
         Column.named(PAIR_OPTION, options.pair_column, PAIR_NAMES, required=False),
         Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES),
         VERDICT_COLUMN,
     ]
-    reading, rows = Reading(path.name), []
+    reading, rows = Reading(path.name, verbatim=verbatim), []
     with_line_breaks: list[tuple[int, str]] = []
-    labels_in_text = lru_cache(maxsize=4096)(labels_in)  # a file has few labels, and spells each very often
+
+    @lru_cache(maxsize=4096)  # a file has few labels, and spells each very often
+    def labels_in_text(cell: str) -> list[str]:
+        return [label_text(cell)] if verbatim or reading.class_names else labels_in(cell)
+
     table = counted(read_table(path, columns, options.encoding, reading), f"Reading {path.name}")
-    for line, (text, pair, cell, verdict) in table:
-        if is_rejected(verdict):
-            reading.count(SKIPPED_REJECTED, line)
-            continue
+    for line, (text, pair, cell, _) in accepted_rows(table, reading):
         if not (isinstance(text, str) and isinstance(cell, str) and (pair is None or isinstance(pair, str))):
             refuse_nested([text, pair, *(cell if isinstance(cell, list) else [cell])], path, line)
         labels = labels_in_text(cell) if isinstance(cell, str) else labels_in(cell)
@@ -79,13 +83,18 @@ def read_labelled_file(path: Path, options: ReadOptions) -> LabelledFile:
     rows = _complete_rows(rows, sides, reading)
     if not rows:
         raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
+    file = LabelledFile(rows, reading)
+    if verbatim or file.class_names:
+        return file
+    if format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
+        _check_possible_comments(rows, path, reading)
     spelled = {row.label: row.line for row in reversed(rows)}
     first_lines: dict[str, int] = {}
     for label in sorted(spelled, key=spelled.__getitem__):
         first_lines.setdefault(label.casefold(), spelled[label])
     _require_classes(first_lines, path)
     _refuse_swallowed_rows(with_line_breaks, first_lines, path)
-    return LabelledFile(rows, reading)
+    return file
 
 
 def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
@@ -95,24 +104,28 @@ def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
 
 
 def _complete_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
-    """Leave out rows without a text or a label, and comments that happen to have as many cells as the header."""
-    labels, comments = {row.label for row in rows}, _labels_of_comments(rows)
-    no_label = ("",) if "+" in labels else ("", _NO_AGREEMENT)
+    """Leave out rows without a text or a label."""
+    no_label = ("",) if reading.verbatim or any(row.label == "+" for row in rows) else ("", _NO_AGREEMENT)
     whole = []
     for row in rows:
         if row.label in no_label or len(row.text) < sides or not row.text[0]:
             reading.count("skipped {} rows without a text or a label", row.line)
-        elif row.label in comments:
-            reading.count(SKIPPED_COMMENTS, row.line)
         else:
             whole.append(row)
     return whole
 
 
-def _labels_of_comments(rows: list[Row]) -> set[str]:
-    """The "labels" that occur only in comments. A real text may start with # too, but other texts share its label."""
-    suspects = {row.label: row.text for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")}
-    return suspects.keys() - {row.label for row in rows if suspects.get(row.label, row.text) != row.text}
+def _check_possible_comments(rows: list[Row], path: Path, reading: Reading) -> None:
+    """A real text may start with #, so such a row stays. It is in doubt if no other row has its label."""
+    marked = [row for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")]
+    counts = Counter(row.label.casefold() for row in rows) if marked else Counter()
+    for row in marked:
+        if counts[row.label.casefold()] == 1:
+            raise UserError(
+                f"{path}, row {row.line}, starts with #, and no other row has its label {row.label[:40]!r}. "
+                "If it is a comment, delete it. If it is an example, remove the #."
+            )
+        reading.count(KEPT_COMMENTS, row.line)
 
 
 def _several_labels(path: Path, line: int, cell: str) -> UserError:

@@ -29,9 +29,14 @@ def commonest(names: Iterable[str]) -> str:
 class Reading:
     """What happened while one file was read: the columns that were taken, and the rows that were skipped."""
 
-    def __init__(self, name: str) -> None:
-        """`name` is the file's name without its folder, since the notes go into reports that users share."""
+    def __init__(self, name: str, *, verbatim: bool = False, keeps_comments: bool = False) -> None:
+        """`name` is the file's name without its folder, since the notes go into reports that users share.
+
+        With `keeps_comments`, a line that may be either a comment or a row is a row. `verbatim` goes further: error
+        cells and class numbers also stay as they are written.
+        """
         self.name = name
+        self.verbatim, self.keeps_comments = verbatim, keeps_comments or verbatim
         self.header: list[str] = []
         self.taken: dict[str, str] = {}  # the name of each column that was read, by its option
         self.class_names: dict[str, list[str]] = {}  # by column, where the file's schema names its numbered classes

@@ -11,7 +11,7 @@ from typing import Any
 from set_lm.errors import UserError, damage_reported
 
 from .columns import Column, has_columns, is_blank, name_key
-from .delimited import HEADER_ROWS, Row, delimited_rows
+from .delimited import HEADER_ROWS, CommentCells, Row, delimited_rows
 from .reading import Reading
 from .textfile import checked_lines, codec_named, format_suffix, open_text
 
@@ -21,6 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", *BINARY_SUFFIXES, *JSON_SUFFIXES)
 UNREADABLE_TABLE_SUFFIXES = (".xls", ".ods", ".numbers")
 COMMENT = re.compile(r"#+(?:\s|$)")  # a hashtag is not a comment
 SKIPPED_COMMENTS = "skipped {} comment lines"
+KEPT_COMMENTS = "read {} lines that start with # as rows, not as comments"
 # What Excel, LibreOffice and Google Sheets leave of a formula that failed, in English, German, French and Spanish.
 ERROR_CELLS = frozenset(
     (
@@ -64,7 +65,7 @@ def read_table(
         rows = _below_header(all_cells, columns, path, reading, delimiter)
     for number, cells in rows:
         for cell in cells:
-            if isinstance(cell, str) and cell.strip() in ERROR_CELLS:
+            if isinstance(cell, str) and cell.strip() in ERROR_CELLS and not reading.verbatim:
                 reading.count("read a spreadsheet's error, such as #N/A, as an empty cell {} times", number)
                 cells = ["" if other is cell else other for other in cells]
         yield number, cells
@@ -74,7 +75,8 @@ def read_json_lines(
     path: Path, columns: Sequence[Column], encoding: str, reading: Reading, **hint: str
 ) -> Iterator[Row]:
     known: list[str] = []  # the keys of the record that `names` were found in
-    names: list[str | None] = []
+    names: list[str | None] = [None] * len(columns)
+    passed_over: set[str] = set()  # keys that stood beside a better one, and so hold something else
     with open_text(path, encoding, **hint) as file:
         for number, line in enumerate(checked_lines(file, path), start=1):
             if line.isspace():
@@ -90,8 +92,17 @@ def read_json_lines(
             # Some writers leave out the key of a null, so a record may lack a column that the one before had.
             if not known or (keys != known and (has_columns(keys, columns) or not {*keys} <= {*known})):
                 known = keys
-                places = reading.find(keys, columns, f"{path}, line {number},")
-                names = [None if place is None else keys[place] for place in places]
+                where = f"{path}, line {number},"
+                for at, place in enumerate(reading.find(keys, columns, where)):
+                    name = None if place is None else keys[place]
+                    if names[at] in record and name != names[at]:
+                        raise UserError(
+                            f"{where} has both {name!r} and {names[at]!r}, and earlier lines have only {names[at]!r}. "
+                            f"Choose one with {columns[at].option}."
+                        )
+                    if name and name not in passed_over:
+                        names[at] = name
+                passed_over.update(key for key in keys if key not in names)
             yield number, [record.get(name) for name in names]
 
 
@@ -128,7 +139,7 @@ def _read_batches(
 ) -> Iterator[Row]:
     """`batches_of` gives Arrow's record batches for a list of column names."""
     features = None
-    if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
+    if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b"") and not reading.verbatim:
         import datasets
 
         features = datasets.Features.from_arrow_schema(schema)
@@ -227,11 +238,11 @@ def _header_index(top: list[Row], columns: Sequence[Column]) -> int:
 def _is_header_again(cells: Sequence[Any], header: Sequence[Any], columns: Sequence[Column]) -> bool:
     """Whether a row repeats the header, as in files that were joined. Its spelling and order may differ.
 
-    A row with only one name is not taken for a header, since that name may be a text.
+    A row with only one name must repeat the header exactly, since that name may be a text.
     """
     before, now = ({name_key(str(cell)) for cell in row if not is_blank(cell)} for row in (header, cells))
     needs_several = sum(column.required for column in columns) > 1
-    return len(now) > 1 and (now == before or (needs_several and has_columns(cells, columns)))
+    return now == before or (needs_several and has_columns(cells, columns)) if len(now) > 1 else cells == header
 
 
 def _below_header(
@@ -251,14 +262,20 @@ def _below_header(
     for number, cells in chain(body, rows):
         cell = str(cells[probe if probe < len(cells) else 0])
         if len(cell) <= _LONGEST_NAME and name_key(cell) in names and _is_header_again(cells, header, columns):
+            if len(header) == 1:
+                reading.count("skipped {} rows that repeat the header", number)
             header, width = cells, len(cells) + width - len(header)
             places = reading.find(header, columns, f"{path}, line {number},")
             continue
-        if len(cells) != len(header):
+        if len(cells) != len(header) or isinstance(cells, CommentCells):
             is_too_wide = len(cells) > width or _filled(cells[len(header) :])
-            if _opens_comment(cells[0]) and len(header) > 1 and (is_too_wide or len(cells) < len(header)):
-                reading.count(SKIPPED_COMMENTS, number)
-                continue
+            is_misfit = len(header) > 1 and (is_too_wide or len(cells) < len(header))
+            if isinstance(cells, CommentCells) or (is_misfit and _opens_comment(cells[0])):
+                needed = max(place or 0 for place, column in zip(places, columns, strict=True) if column.required)
+                if is_too_wide or len(cells) <= needed or not reading.keeps_comments:
+                    reading.count(SKIPPED_COMMENTS, number)
+                    continue
+                reading.count(KEPT_COMMENTS, number)
             if delimiter and is_too_wide:
                 raise UserError(
                     f"{path}, line {number}, has {len(cells)} cells and the header has {len(header)}. "

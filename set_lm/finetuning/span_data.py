@@ -18,7 +18,7 @@ from set_lm.tasks.span_decoding import tag_set
 from set_lm.tasks.span_labelling import SpanLabelling
 
 from .config import BioConfig
-from .earlier_split import holds_a_run, split_as_recorded
+from .earlier_split import is_from_first_release, split_as_recorded
 from .labelled_data import LabelledData
 
 
@@ -26,7 +26,8 @@ def read_span_data(config: BioConfig) -> LabelledData:
     options = ReadOptions(config.encoding, config.text_column, config.label_column, hub_config=config.hub_config)
     dataset = read_bio(config.data, options, ModelView(config.model))  # no length limit: windows cover a long sentence
     has_all_splits = {VALIDATION, TEST} <= dataset.given.keys()
-    if has_all_splits and config.split_seed != BioConfig.split_seed and not holds_a_run(config.out):
+    # Version 0.1.0 recorded a --split_seed that had no effect, so resuming has to accept it.
+    if has_all_splits and config.split_seed != BioConfig.split_seed and not is_from_first_release(config.out):
         raise UserError(f"--split_seed is for cutting a dev or test set, and {config.data} has both. Leave it out.")
     origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "local files"
 

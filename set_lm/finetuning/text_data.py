@@ -22,7 +22,7 @@ from set_lm.storage.files import digest_of
 from set_lm.tasks.classification import CLASS_METRICS, REGRESSION, SINGLE_LABEL, Classification
 
 from .config import ClassifyConfig, GlueConfig
-from .earlier_split import holds_a_run, split_as_recorded
+from .earlier_split import read_as_recorded, split_as_recorded
 from .labelled_data import LabelledData
 
 MAX_CLASSES = 2_000
@@ -44,12 +44,16 @@ def _text_data(
 
 
 def read_glue_data(config: GlueConfig) -> LabelledData:
+    return read_as_recorded(config.out, partial(_read_glue_data, config))
+
+
+def _read_glue_data(config: GlueConfig, verbatim: bool) -> LabelledData:
     from .glue_metric import glue_metrics  # it imports `evaluate` and `datasets`, which other data does not need
 
     if len(config.tasks) != 1:
         raise UserError("Name exactly one GLUE task to compare on.")
     (name,) = glue_names(config.tasks)
-    dataset, (splits, columns, notes) = GLUE[name], read_glue(name, config.data)
+    dataset, (splits, columns, notes) = GLUE[name], read_glue(name, config.data, verbatim)
     labels, problem_type = (list(dataset.classes), SINGLE_LABEL) if dataset.classes else (["value"], REGRESSION)
     task = Classification(labels, problem_type, len(columns) == 2, compute_metrics=partial(glue_metrics, name))
     labelled = {split: one.texts for split, one in splits.items() if one.labels is not None}
@@ -61,13 +65,15 @@ def read_glue_data(config: GlueConfig) -> LabelledData:
 
 def read_class_data(config: ClassifyConfig) -> LabelledData:
     """Read the user's files and say what they hold. Without --dev, a stratified share of the rows is held out."""
+    return read_as_recorded(config.out, partial(_read_class_data, config))
+
+
+def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
     given = {TRAIN: config.data, VALIDATION: config.dev, TEST: config.test}
     paths = {split: Path(file).expanduser() for split, file in given.items() if file}
     require_encoding_applies(config.encoding, paths.values())
-    if config.dev and config.dev_share != ClassifyConfig.dev_share and not holds_a_run(config.out):
-        raise UserError("--dev_share cuts a dev set from --data, but --dev gives one. Leave one of the two out.")
     options = ReadOptions(config.encoding, config.text_column, config.label_column, config.pair_column)
-    files = {split: read_labelled_file(path, options) for split, path in paths.items()}
+    files = {split: read_labelled_file(path, options, verbatim) for split, path in paths.items()}
     rows = {split: file.rows for split, file in files.items()}
     for file in files.values():
         say(f"Read {len(file.rows):,} rows of {file.reading.name}: {file.reading.columns}")

@@ -1,10 +1,10 @@
-"""Finding the grammar options of a fine-tuning job that would have no effect. The readers check their own options."""
+"""Finding the options of a fine-tuning job that have no effect. The readers check those that the data decides."""
 
 from collections.abc import Iterator
 
 from set_lm.checkpoints.loading import load_config
 
-from .config import FinetuneConfig
+from .config import ClassifyConfig, FinetuneConfig
 from .starting_point import starting_shape
 from .variants import CompareConfig, variant_configs
 
@@ -13,6 +13,10 @@ _GRAMMAR_OPTIONS = {"fusion", "at", "grammar_init", "train.grammar_lr", "tagger"
 
 def unused_options(config: FinetuneConfig, named: set[str]) -> Iterator[tuple[str, str]]:
     """Yield each option without effect, and why. In a comparison, an effect on one of the variants is enough."""
+    if isinstance(config, ClassifyConfig) and config.dev:
+        yield "dev_share", "it cuts a dev set from --data, but --dev gives one"
+    elif isinstance(config, ClassifyConfig) and config.dev_share == 0:
+        yield "dev_share", "a run is scored on a dev set, so without --dev the share must be above 0"
     if not named & _GRAMMAR_OPTIONS:
         return
     runs: list[FinetuneConfig] = [config]

@@ -8,18 +8,22 @@ from queue import Queue
 from threading import Thread
 from typing import Any, TextIO
 
+import yaml
+
+from set_lm.checkpoints.finding import FINAL, model_folder
 from set_lm.data.columns import Column, has_columns, name_key
 from set_lm.data.labelled_file import PAIR_NAMES, PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
 from set_lm.data.labels import cell_text
 from set_lm.data.reading import Reading
 from set_lm.data.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
 from set_lm.data.textfile import checked_lines, codec_named, format_suffix, open_text
-from set_lm.errors import UserError
+from set_lm.errors import UserError, damage_reported
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.threads import share_the_cores
 from set_lm.progress import Meter, say
 from set_lm.storage.files import atomic, make_folder
 from set_lm.tasks.task import Answer, Text
+from set_lm.training.run_folder import CONFIG
 
 from .config import PredictConfig
 from .output import readable, write_csv, write_json_lines
@@ -51,7 +55,7 @@ def predict(config: PredictConfig) -> None:
     task = predictor.task
     if config.pair_column and task.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
-    trained_on = predictor.model.config.text_columns or []
+    trained_on = predictor.model.config.text_columns or _columns_named_in_run(config.model)
     if path and _is_table(path, named or trained_on, config.encoding):
         texts = _read_rows(path, _columns(config, trained_on, task.takes_pairs), config.encoding)
     else:
@@ -70,6 +74,19 @@ def predict(config: PredictConfig) -> None:
             write_csv(_counted(batches), file, task)
         else:
             write_json_lines(_counted(batches), file)
+
+
+def _columns_named_in_run(model: str) -> list[str]:
+    """A classifier of version 0.1.0 does not record its columns, but the settings of its run have those given."""
+    folder = model_folder(model).resolve()
+    if folder.name != FINAL or not (file := folder.with_name(CONFIG)).is_file():
+        return []
+    with damage_reported(f"Could not read {file}"):
+        settings = yaml.safe_load(file.read_bytes())
+        text, pair = settings.get("text_column"), settings.get("pair_column")
+    if "pair_column" not in settings or not (text or pair):  # a span labeller's column may hold brackets
+        return []
+    return [text or TEXT_NAMES[0], *filter(None, [pair])]
 
 
 def _answer(predictor: Predictor, batch: list[Input]) -> list[Answer]:
@@ -113,7 +130,7 @@ def _columns(config: PredictConfig, trained_on: list[str], is_pair: bool | None)
 
 
 def _read_rows(path: Path, columns: list[Column], encoding: str) -> Iterator[Input]:
-    reading = Reading(path.name)
+    reading = Reading(path.name, keeps_comments=True)
     for count, (row, cells) in enumerate(read_table(path, columns, encoding, reading)):
         if count == 0:
             say(f"Reading {path.name}: {reading.columns}")

@@ -129,10 +129,3 @@ def test_a_folder_keeps_the_split_that_it_started_with_and_reports_the_overlap(b
     assert (
         "validation texts are also in the training set" in labelled.overlaps[0] and "new --out" in labelled.overlaps[-1]
     )
-
-
-def test_a_folder_that_recorded_a_needless_dev_share_still_takes_it(bert, tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/run.json").write_text(json.dumps({"format_version": 1, "identity": {"dev_share": 0.3}}))
-    labelled = read("reviews", bert, tmp_path, dev=str(tmp_path / "a.csv"), dev_share=0.3)
-    assert len(labelled.splits["validation"].texts) == len(FILES["reviews"])

@@ -158,3 +158,23 @@ def test_a_given_name_wins_and_takes_its_column_from_the_usual_names():
     assert find_columns(["text", "Text", "hypothesis"], [given[1], pair], "here") == [2, None]
     with pytest.raises(UserError, match="one column, 'Text', for both --text_column and --label_column"):
         find_columns(["Text"], [given[0], Column.named("--label_column", "text", ())], "here")
+
+
+def test_a_table_of_one_column_may_repeat_its_header_and_hold_comments(tmp_path):
+    texts = ["Text", "# 4 screws", "# [Thing: screws]", "# quoted", "# Title\n# and more"]
+    (tmp_path / "a.csv").write_text(
+        'text\nText\ntext\n# from Kim, in May\n# 4 screws\n# [Thing: screws]\n"# quoted"\n"# Title\n# and more"\n# end'
+    )
+    reading = Reading("a.csv")
+    assert [text for _, (text,) in read_table(tmp_path / "a.csv", COLUMNS[:1], reading=reading)] == texts
+    assert reading.notes == [
+        "a.csv: skipped 1 rows that repeat the header (3).",
+        "a.csv: skipped 2 comment lines (4, 10).",
+    ]
+
+
+def test_json_records_do_not_switch_between_two_keys_that_stand_side_by_side(tmp_path):
+    both, one = '{"text": "a", "claim": "b", "label": "x"}\n', '{"claim": "c", "label": "x"}\n'
+    assert read(tmp_path, "a.jsonl", both + one + both) == [["a", "x"], [None, "x"], ["a", "x"]]
+    with pytest.raises(UserError, match=r"line 2, has both 'text' and 'claim'.*--text_column"):
+        read(tmp_path, "a.jsonl", one + both)

@@ -9,7 +9,7 @@ from sklearn.metrics import classification_report
 
 from set_lm.errors import UserError
 from set_lm.finetuning.config import ClassifyConfig
-from set_lm.finetuning.text_data import read_class_data
+from set_lm.finetuning.text_data import _read_class_data, read_class_data
 from tests import made_up
 from tests.helpers import json_lines, read_json, write_csv
 
@@ -59,6 +59,13 @@ def test_pairs_and_named_columns(tmp_path):
         ([*REVIEWS[:9], ("Hm.", "Blame, praise")], "row 11: 'blame, praise' holds several labels"),
         ([*REVIEWS[:9], ("Hm.", "blame praise")], "holds several labels"),
         ([*REVIEWS[:9], ("Hm.", "['late', 'rude']")], "holds several labels"),
+        ([("One.", "a;b"), ("Two.", "a;c")], "holds several labels"),
+        ([("One.", "a"), ("Two.", "a, c"), ("Three.", "b, c")], "row 3: 'a, c' holds several labels"),
+        ([*REVIEWS, ("# checked in May", "by me")], "row 202, starts with #"),
+        *(
+            ([("One.", cell), ("Two.", "x")], "holds several labels")
+            for cell in ("[a, b]", "{'a': 1, 'b': 0}", "1,0,0")
+        ),
         ([("One.", "a|b"), ("Two.", "b|c")], "holds several labels"),
         *(([("One.", cell), ("Two.", "x")], "holds several labels") for cell in ("[1, 0, 1]", "[0. 1.]", "1 0 1")),
         *(([("One.", 1), ("Two.", cell)], "row 3: .* with a fraction") for cell in ("3.8", "3,8", "-.5", "1e-3")),
@@ -71,7 +78,17 @@ def test_an_unusable_file_is_refused_with_its_cause(tmp_path, rows, message):
 
 @pytest.mark.parametrize(
     "classes",
-    [["food#price", "food#taste", "staff#price"], ["Paris, France", "Lyon, France"], ["spam", "not spam"], ["C", "C#"]],
+    [
+        ["food#price", "food#taste", "staff#price"],
+        ["Paris, France", "Lyon, France", "Paris, Texas"],
+        ["spam", "not spam"],
+        ["C", "C#"],
+        ["below 2,000", "2,000-8,000", "above 8,000"],
+        ["Luxembourg, Luxembourg", "Esch, Luxembourg"],
+        ["Home, Garden", "Garden, Tools", "Toys"],
+        ["agree", "disagree", "agree, mostly"],
+        ["(0, 10]", "(10, 20]"],
+    ],
 )
 def test_the_name_of_a_class_may_have_parts(tmp_path, classes):
     rows = [(text, classes[i % len(classes)]) for i, (text, _) in enumerate(REVIEWS)]
@@ -113,12 +130,49 @@ def test_a_schema_names_its_classes_and_marks_unlabelled_rows(tmp_path):
 
 def test_comments_errors_and_dashes_are_not_examples(tmp_path):
     data = [*REVIEWS, ("# 1 in my book", "praise"), ("# Usage", "heading"), ("# Limits", "heading")]
-    labelled = read(
-        tmp_path, [*data, ("# checked in May", "by me"), ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")]
-    )
+    comments = [("# checked by Kim", " May"), ("# checked by Lee", " May")]
+    labelled = read(tmp_path, [*data, *comments, ("#REF!", "praise"), ("Hm.", "#N/A"), ("Eh.", "-")])
     assert labelled.fingerprint == read(tmp_path, data).fingerprint
     assert sum(len(split.texts) for split in labelled.splits.values()) == len(data)
-    assert "data.csv: skipped 1 comment lines (205)." in labelled.notes
+    assert "data.csv: skipped 2 comment lines (205, 206)." in labelled.notes
+    assert "data.csv: read 3 lines that start with # as rows, not as comments (202, 203, 204)." in labelled.notes
+
+
+def size(labelled):
+    return sum(len(split.texts) for split in labelled.splits.values())
+
+
+@pytest.mark.parametrize("space", ["", " "])
+def test_a_class_whose_texts_all_start_with_a_hash_stays(tmp_path, space):
+    rows = [(text, space + label) for text, label in [*REVIEWS, *[("# Summary", "title")] * 3]]
+    assert size(read(tmp_path, rows)) == len(rows)
+
+
+def test_a_column_called_answer_is_not_always_a_verdict(tmp_path):
+    header = ("text", "label", "answer")
+    rows = [(*row, ("reject", "accept", "ask again")[i % 3]) for i, row in enumerate(REVIEWS)]
+    assert read(tmp_path, rows, header).fingerprint == read(tmp_path, REVIEWS).fingerprint
+    rows = [row for row in rows if row[2] != "ask again"]
+    with pytest.raises(UserError, match=r"row 2: its answer may mean.*rename the column"):
+        read(tmp_path, rows, header)
+    assert size(read(tmp_path, [(*row, 7) for row in rows], (*header, "_input_hash"))) == len(rows) // 2
+
+
+@pytest.mark.parametrize("file", ["named.parquet", "doubtful.csv"])
+def test_a_folder_of_the_first_release_keeps_its_reading_of_the_file(tmp_path, file):
+    """That release read class numbers as numbers, and took every label for a class."""
+    texts, path = made_up.sentences(30), tmp_path / file
+    labels = [0, 1, 2] * 10 if file == "named.parquet" else ["1.1", "1.2", "2.1"] * 10
+    if file == "named.parquet":
+        features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["z", "y", "x"]))
+        datasets.Dataset.from_dict({"text": texts, "label": labels}, features).to_parquet(path)
+    else:
+        write_csv(path, [("text", "label"), *zip(texts, labels, strict=True)])
+    earlier = _read_class_data(ClassifyConfig(model="", out="", data=str(path)), verbatim=True).fingerprint
+    record = {"format_version": 1, "identity": {"data": f"the examples {earlier}"}}
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    labelled = read_class_data(ClassifyConfig(model="", out=str(tmp_path), data=str(path)))
+    assert labelled.fingerprint == earlier and labelled.task.labels == list(map(str, labels[:3]))
 
 
 @pytest.mark.parametrize("line", ["{text},{label}\n", "{label},{text}\n"])
@@ -129,9 +183,13 @@ def test_rows_between_two_stray_quotes_do_not_become_one_text(tmp_path, line):
         read_file(tmp_path / "a.csv")
 
 
-def test_options_that_do_not_apply_are_refused(tmp_path):
-    with pytest.raises(UserError, match="--dev_share cuts a dev set"):
-        read(tmp_path, REVIEWS, dev=str(tmp_path / "data.csv"), dev_share=0.3)
+def test_options_that_do_not_apply_are_refused(cli, bert, tmp_path):
+    data = write_csv(tmp_path / "a.csv", [("text", "label"), *REVIEWS[:20]])
+    command = ["finetune", "classify", "--model", bert, "--data", data, "--out", tmp_path / "out", "--train.epochs", 1]
+    assert "must be above 0" in cli(*command, "--dev_share", 0, fails=True)
+    assert "--dev gives one" in cli(*command, "--dev", data, "--dev_share", 0.15, fails=True)
+    cli(*command, "--dev", data)
+    assert "--dev gives one" in cli(*command, "--dev", data, "--dev_share", 0.5, fails=True)
     with pytest.raises(UserError, match="no row with both texts"):
         read(tmp_path, [(*row, "") for row in REVIEWS], ("text", "label", "reply"), pair_column="reply")
 
@@ -158,6 +216,15 @@ def test_predict_reads_the_column_that_the_model_was_trained_on(cli, bert, tmp_p
     assert texts(write_csv(tmp_path / "b.csv", [("description", "text"), ("No.", "Yes.")])) == ["Yes."]
     other = write_csv(tmp_path / "c.csv", [("description",), ("No.",)])
     assert "no column called 'headline'" in cli("predict", out, other, fails=True)
+    (tmp_path / "d.jsonl").write_text('{"headline": "Yes.", "text": "No."}\n{"text": "No."}\n')
+    assert texts(tmp_path / "d.jsonl") == ["Yes.", ""]
+    (tmp_path / "e.csv").write_text("text,id\n# 4 screws missing\n# Summary\n# a, b, c\nYes.,1\n")
+    assert texts(tmp_path / "e.csv") == ["# 4 screws missing", "# Summary", "Yes."]
+
+    saved = read_json(out / "final/config.json")
+    del saved["text_columns"]  # as in a model of the first release
+    (out / "final/config.json").write_text(json.dumps(saved))
+    assert texts(data) == headlines
 
 
 def test_a_dev_label_that_training_lacks_is_named(tmp_path):

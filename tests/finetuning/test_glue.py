@@ -87,6 +87,26 @@ def test_quotes_that_a_spreadsheet_added_are_removed_and_others_kept(tmp_path, q
     assert read_glue("rte", tmp_path).splits["train"].texts == texts
 
 
+@pytest.mark.parametrize(
+    ("task", "rows"),
+    [
+        ("sst2", [("My reviews",), ("sentence", "label"), ("a dog\nbarked", 1), ("", 0), ("a cat", 0)]),
+        ("cola", [("My sentences",), ("src", 1, "", "a dog\nbarked"), ("src", 0, "", " "), ("src", 0, "", "a cat")]),
+    ],
+)
+def test_titles_empty_texts_and_line_breaks_give_no_examples_of_their_own(tmp_path, task, rows):
+    for split in ("train", "dev"):
+        write_csv(tmp_path / f"{split}.tsv", rows, delimiter="\t")
+    data = read_glue(task, tmp_path)
+    assert data.splits["train"].texts == [("a dog barked",), ("a cat",)] and "missing fields" in str(data.notes)
+
+
+def test_a_missing_column_advises_no_option(tmp_path):
+    write_csv(tmp_path / "train.tsv", [("text", "label"), ("A dog.", 1)], delimiter="\t")
+    with pytest.raises(UserError, match=r"no column called 'sentence'.*Rename the column"):
+        read_glue("sst2", tmp_path)
+
+
 def test_a_file_saved_with_commas_is_refused(tmp_path):
     write_csv(tmp_path / "train.tsv", [("src", 1, "", "A dog.")])
     with pytest.raises(UserError, match="line 1, holds no tab"):
