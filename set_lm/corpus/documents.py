@@ -88,6 +88,15 @@ def form_of(path: Path, encoding: str) -> str:
         return _form_of_text(_top(checked_lines(file, path)), format_suffix(path))
 
 
+def was_misread_by_first_release(path: Path, encoding: str) -> bool:
+    """Version 0.1.0 read rows of annotation as prose, and kept the escapes in wikiextractor's JSON."""
+    if _is_table(path):
+        return False
+    with open_text(path, encoding, **_encoding_hint(path)) as file:
+        top = _top(checked_lines(file, path))
+    return is_conllu(top) or has_tagged_words(top) or _has_escapes(_first_record(top))
+
+
 def read_file(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading | None = None
 ) -> Iterator[Passage]:
@@ -113,6 +122,15 @@ def read_file(
             yield from _read_plain_text(lines, layout)
 
 
+def _has_escapes(record: dict[str, Any]) -> bool:
+    """Whether a record is wikiextractor's. Its older versions write no revid.
+
+    The Hub's Wikipedia has the same keys but no escapes, and its addresses have the form /wiki/Title.
+    """
+    has_keys = {"id", "url", "title", "text"} <= record.keys()
+    return has_keys and ("revid" in record or "/wiki/" not in str(record["url"]))
+
+
 def _unescaped(text: str) -> str:
     """wikiextractor writes `&` as `&amp;`, and so on."""
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
@@ -121,14 +139,11 @@ def _unescaped(text: str) -> str:
 def _read_json(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, first: dict[str, Any]
 ) -> Iterator[Passage]:
-    """The `first` record shows whether wikiextractor wrote the file. Its older versions write no revid."""
+    """The `first` record shows whether wikiextractor wrote the file."""
     rows = read_json_lines(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
-    url = str(first.get("url"))
-    is_certain = "revid" in first or "curid=" in url
-    # The Hub's Wikipedia has the same keys but no escapes. Its addresses have the form /wiki/Title.
-    if {"id", "url", "title", "text"} <= first.keys() and (is_certain or "/wiki/" not in url):
+    if _has_escapes(first):
         rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
-        layout = layout or ("paragraphs" if is_certain or not format_suffix(path) else None)
+        layout = layout or ("paragraphs" if "revid" in first or not format_suffix(path) else None)
     return read_records(rows, path, layout)
 
 

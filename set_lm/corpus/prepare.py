@@ -14,6 +14,7 @@ from set_lm.storage.files import atomic, locked, make_folder, remove, visible_en
 
 from .blocks import BlockStore
 from .config import PrepareConfig
+from .documents import was_misread_by_first_release
 from .merge import merge
 from .shards import BLOCKS, MANIFEST, TOKENIZER, Corpus, Manifest, read_manifest
 from .sources import Source, open_source, require_options_apply
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
 
 _SOURCES_DESCRIBED = 5  # a pattern that the shell has expanded may make thousands
+_READER_VERSION = 2  # raised when a file comes to be read differently; the first release recorded none
 
 
 def prepare(config: PrepareConfig) -> dict[str, Any] | None:
@@ -34,7 +36,8 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     require_options_apply(config, sources)
     say(f"Preparing {sum(len(source.record['files']) for source in sources):,} files into {out}")
     tokenizer = load_set_tokenizer(config.tokenizer)
-    recipe = {
+    recipe: dict[str, Any] = {
+        "reader_version": _READER_VERSION,
         "tokenizer": {
             "name": str(local.resolve()) if (local := Path(config.tokenizer)).exists() else config.tokenizer,
             "fingerprint": tokenizer.fingerprint,
@@ -42,13 +45,21 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         "settings": {"max_sentence_words": config.max_sentence_words, "validation_share": config.validation_share},
         "sources": [{"name": source.name, **source.record} for source in sources],
     }
-    block_settings = [Manifest.FORMAT, version("nltk"), tokenizer.fingerprint, config.max_sentence_words]
+    block_settings = [
+        Manifest.FORMAT,
+        _READER_VERSION,
+        version("nltk"),
+        tokenizer.fingerprint,
+        config.max_sentence_words,
+    ]
     store = BlockStore(out / BLOCKS, block_settings)
     # The jobs of an array tag side by side, and take the lock only to merge.
     is_array, workers = config.task_count > 1, config.workers or usable_cores()
     with nullcontext() if is_array else locked(out):
         is_finished = _is_finished(out, recipe)
-        if not is_finished:
+        if is_finished:
+            _report_misread_file(out, sources)
+        else:
             make_folder(out / BLOCKS)
             for source in sources[:_SOURCES_DESCRIBED]:
                 say(f"{source.name}: {source.description()}")
@@ -84,6 +95,18 @@ def _is_finished(out: Path, recipe: dict[str, Any]) -> bool:
     except UserError:
         return False  # a damaged shard is made again
     return True
+
+
+def _report_misread_file(out: Path, sources: list[Source]) -> None:
+    """A finished corpus is never made again, since runs depend on its shards. So say if it would now differ."""
+    if "reader_version" in read_manifest(out):
+        return
+    files = (file for source in sources for file in (source.local_files or {}).items())
+    if misread := next((path for path, encoding in files if was_misread_by_first_release(path, encoding)), None):
+        say(
+            f"set-lm 0.1.0 made {out}, and took the annotation or escapes in {misread} for text. The corpus is left "
+            "as it is, so that its runs can resume. For new runs, prepare it again with another --out."
+        )
 
 
 def _write_corpus(

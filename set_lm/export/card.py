@@ -19,6 +19,10 @@ from set_lm.training.run_folder import METRICS
 from .onnx_graph import GRAPH
 
 _APACHE_MODELS = ("google-bert/bert-", "sentence-transformers/all-MiniLM-L6-v2")  # as their authors state
+_UNCHECKED = (
+    "These scores come from set-lm 0.1.0, which missed near copies of scored texts in the training set. "
+    "Running the fine-tuning command again checks for them without training."
+)
 _PIPELINE_USAGE = """from transformers import pipeline
 
 pipe = pipeline("{usage.pipeline}", model={name}, trust_remote_code=True{usage.pipeline_options})
@@ -44,7 +48,7 @@ print([model.config.id2label[label] for label in model(**inputs).logits[0].argma
 
 class Scores(NamedTuple):
     rows: list[tuple[str, str, float, float | None]]  # split, metric, score and majority baseline
-    overlaps: list[str]  # warnings that scored texts also occur in the training set
+    warnings: list[str]  # such as that scored texts also occur in the training set
 
 
 def measured_scores(folder: Path) -> Scores:
@@ -60,7 +64,8 @@ def measured_scores(folder: Path) -> Scores:
         if split.startswith(("validation", "test"))
         for metric, score in own[split].items()
     ]
-    return Scores(rows, stored_overlaps(metrics))
+    is_unchecked = "notes" in metrics and "overlaps" not in metrics  # only fine-tuning writes notes
+    return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked)
 
 
 def _example_code(config: SetConfig, usage: Usage, form: str, name: str, mask_token: str) -> str:
@@ -106,6 +111,10 @@ def _score_table(scores: Scores) -> str:
         shown_baseline = "" if baseline is None else shown_score(metric, baseline)
         lines.append(f"| {split} | {metric} | {shown_score(metric, score)} | {shown_baseline} |")
     return "\n".join(lines)
+
+
+def scores_section(scores: Scores) -> str:
+    return "\n\n".join(["## Scores", _score_table(scores), *(f"**{warning}**" for warning in scores.warnings)])
 
 
 def _limits(config: SetConfig, tokenizer: Any, form: str) -> Iterator[str]:
@@ -159,8 +168,7 @@ def model_card(config: SetConfig, tokenizer: Any, usage: Usage, form: str, name:
         _summary(config, usage),
         f"## Use\n\n{_requirements(tokenizer, form)}",
         f"```python\n{_example_code(config, usage, form, name, tokenizer.mask_token)}\n```",
-        f"## Scores\n\n{_score_table(scores)}",
-        *(f"**{overlap}**" for overlap in scores.overlaps),
+        scores_section(scores),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
         "## Limits\n\n- " + "\n- ".join(_limits(config, tokenizer, form)),
         "## Terms\n\n- " + "\n- ".join(_terms(tokenizer, start)),

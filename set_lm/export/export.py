@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from set_lm.checkpoints.finding import model_folder
+from set_lm.checkpoints.finding import FINAL, model_folder
 from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, saved_head
 from set_lm.checkpoints.saving import save_tokenizer, write_weights
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
@@ -19,8 +19,9 @@ from set_lm.storage.files import atomic, checksum, make_folder, write_bytes
 from set_lm.storage.records import Record
 from set_lm.tasks.registry import task_class
 from set_lm.text.tokenizer import SetTokenizer
+from set_lm.training.run_folder import IDENTITY, METRICS
 
-from .card import measured_scores, model_card
+from .card import Scores, measured_scores, model_card, scores_section
 from .config import ExportConfig
 from .fold import fold, folded_output
 from .onnx_graph import require_onnx, write_graph
@@ -65,7 +66,15 @@ def export(config: ExportConfig) -> str | None:
         )
     repository = prepare_repository(config.push, config.public) if config.push else None
 
-    scores = measured_scores(model_folder(config.model))
+    source = model_folder(config.model)
+    if source.name == FINAL and (source.parent / IDENTITY).exists() and not (source.parent / METRICS).exists():
+        say(
+            f"The run in {source.parent} is unfinished. This exports the model that it saved earlier, which has no "
+            "scores and may yet be replaced. Run its command again to finish it, and then export again."
+        )
+    scores = measured_scores(source)
+    for warning in scores.warnings:
+        say(warning)
     card = model_card(shape, tokenizer, task.usage, config.format, repository or out.resolve().name, scores)
     if not is_written:
         target = out.resolve()  # a link to an empty folder stays a link
@@ -76,14 +85,27 @@ def export(config: ExportConfig) -> str | None:
             files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
             (folder / "README.md").write_text(card, encoding="utf-8")
             _ExportRecord.write(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
+    _renew_card(out, card, scores, is_for_upload=repository is not None)
     if repository is None:
         return None
-    record = _ExportRecord.read(out / RECORD)
-    if checksum(out / "README.md") == record["card"]:  # its snippet names the repository, unless the user has edited it
-        write_bytes(out / "README.md", card.encode())
-        _ExportRecord.write(out / RECORD, record | {"card": checksum(out / "README.md")})
     say(f"Uploading to {repository}")
-    return upload(out, [*record["files"], "README.md", RECORD], repository)
+    return upload(out, [*_ExportRecord.read(out / RECORD)["files"], "README.md", RECORD], repository)
+
+
+def _renew_card(out: Path, card: str, scores: Scores, is_for_upload: bool) -> None:
+    """Write the card again if the scores have changed, or if its example must name a repository. Edits are kept."""
+    record, path = _ExportRecord.read(out / RECORD), out / "README.md"
+    section = scores_section(scores)
+    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    is_outdated = bool(scores.rows) and f"{section}\n\n## " not in text
+    if path.exists() and checksum(path) != record["card"]:
+        if scores.rows and section not in text:
+            say(f"{path} was edited, so it is left as it is. Check it against the current scores:\n\n{section}")
+    elif is_outdated or is_for_upload:
+        write_bytes(path, card.encode())
+        _ExportRecord.write(out / RECORD, record | {"card": checksum(path)})
+        if is_outdated:
+            say(f"Updated the scores in {path}")
 
 
 def _is_written(out: Path, identity: dict[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from set_lm.training.checkpointing import saved_steps
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.objective import Training
 from set_lm.training.provenance import public_name, record_stage
-from set_lm.training.run_folder import MODEL_FILES, claimed, finished_metrics, identity_of, write_results
+from set_lm.training.run_folder import MODEL_FILES, claimed, finished_metrics, identity_of, read_run, write_results
 from set_lm.training.runtime import Runtime
 
 from . import objective
@@ -43,6 +43,13 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
     identity = identity_of(config, data=f"the corpus {corpus.fingerprint}")
     identity[MODEL_FILES] = runtime.on_main(lambda: start_fingerprints(config.model, corpus, is_resuming))
     with claimed(out, identity, config, runtime):
+        record = runtime.on_main(lambda: read_run(out))
+        if identity[MODEL_FILES] and record and MODEL_FILES not in record["identity"]:
+            runtime.say(
+                f"set-lm 0.1.0 started {out} and did not record the model that it started from, so a change to "
+                f"{config.model.continue_from or embeddings_source(config.model, corpus)} cannot be noticed. "
+                "If that model has changed since, choose another --out."
+            )
         if metrics := runtime.on_main(lambda: finished_metrics(out)):
             runtime.say(f"{out} has finished already.")
             return metrics

@@ -85,7 +85,9 @@ def test_an_export_predicts_the_same_and_is_not_made_again(cli, expected, out):
         assert_same_answers(out, texts, answers, 1e-5)
     before = contents(Path(out))
     cli(*EXPORTS[out].split(), "--out", out)
-    assert contents(Path(out)) == before
+    after = contents(Path(out))
+    assert {name for name in before | after if before.get(name) != after.get(name)} == {"README.md", "export.json"}
+    assert b"4 of 14 test" in after["README.md"]  # the release left this overlap off the card
 
 
 def test_an_overlap_that_the_release_left_among_its_notes_stands_beside_the_score(cli, expected):
