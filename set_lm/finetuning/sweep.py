@@ -137,7 +137,7 @@ def _finished_metrics(folder: Path, data: LabelledData) -> dict[str, Any] | None
     if (stored := finished_metrics(folder)) is None:
         return None
     metrics = with_overlaps(stored, data.overlaps)
-    if stored.get("overlaps", []) != data.overlaps:
+    if stored.get("overlaps") != data.overlaps:
         write_json(folder / METRICS, metrics)
     return metrics
 

@@ -27,10 +27,11 @@ def test_a_start_that_was_not_recorded_is_said_to_be_unchecked(said, expected):
     assert "cannot be noticed" not in said(*command, "--out", "todays", "--train.steps", 1)
 
 
-def test_a_card_says_that_copies_were_not_looked_for_until_they_are(said, expected):
-    export, card = ["export", "classifier", "--out", "card"], Path("card/README.md")
+@pytest.mark.parametrize("run", ["classifier", "labeller"])  # with and without an overlap
+def test_a_card_says_that_copies_were_not_looked_for_until_they_are(said, expected, run):
+    export, card = ["export", run, "--out", "card"], Path("card/README.md")
     assert "missed near copies" in said(*export) and "missed near copies" in card.read_text()
-    said(*expected["commands"]["classifier"].split())
+    said(*expected["commands"][run].split())
     assert "missed near copies" not in said(*export) + card.read_text()
 
 
