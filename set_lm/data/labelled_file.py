@@ -123,7 +123,7 @@ def _check_possible_comments(rows: list[Row], path: Path, reading: Reading) -> N
         if counts[row.label.casefold()] == 1:
             raise UserError(
                 f"{path}, row {row.line}, starts with #, and no other row has its label {row.label[:40]!r}. "
-                "If it is a comment, delete it. If it is an example, remove the #."
+                "If it is a comment, delete it. If it is an example, pass --verbatim."
             )
         reading.count(KEPT_COMMENTS, row.line)
 
@@ -131,7 +131,7 @@ def _check_possible_comments(rows: list[Row], path: Path, reading: Reading) -> N
 def _several_labels(path: Path, line: int, cell: str) -> UserError:
     return UserError(
         f"{path}, row {line}: {cell[:60]!r} holds several labels, and multi-label data cannot be trained on yet. "
-        "Give each row one label. If this is the name of one class, respell it, as with _ between its parts."
+        "Give each row one label. If this is the name of one class, pass --verbatim."
     )
 
 
@@ -144,7 +144,8 @@ def _require_classes(first_lines: dict[str, int], path: Path) -> None:
         raise UserError(
             f"{path}, row {first_lines[number]}: the label {number!r} is a number with a fraction"
             f"{', or holds several labels' if ',' in number else ''}. A classifier needs one class in each row, and "
-            "regression on a file of your own is not possible yet. Round the numbers, or give the classes names."
+            "regression on a file of your own is not possible yet. Round the numbers, or pass --verbatim if each "
+            "is the name of a class."
         )
 
 
@@ -157,5 +158,5 @@ def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str]
         if len(lines) > 1 and (has_labels_last or has_labels_first):
             raise UserError(
                 f"{path}, row {line}: this text runs over {len(lines)} lines that look like rows, each with a label. "
-                "Remove the stray quote that opens it, or else the line breaks in it."
+                "Remove the stray quote that opens it, or pass --verbatim if it is one text."
             )

@@ -16,7 +16,6 @@ from .tables import JSON_SUFFIXES
 
 # Prodigy records the annotator's verdict on each suggested label.
 VERDICT_COLUMN = Column("its verdict", ("answer",), required=False)
-SKIPPED_REJECTED = "skipped {} rows whose answer is reject or ignore"
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,00?|(?:\.0+)?[eE]\+00)")
 _FRACTION = re.compile(r"[-+−]?(?:\d*[.,]\d+(?:[eE][-+]?\d+)?|\d+[eE]-\d+) ?%?")
@@ -53,7 +52,7 @@ def labels_in(cell: Any) -> list[str]:
     return list(filter(None, map(label_text, cell)))
 
 
-def is_rejected(verdict: Any) -> bool:
+def _is_rejected(verdict: Any) -> bool:
     return verdict in ("reject", "ignore")
 
 
@@ -72,14 +71,14 @@ def accepted_rows(rows: Iterable[Row], reading: Reading) -> Iterable[Row]:
     if reading.verbatim or not (is_marked or ("accept" in answers and answers <= {"accept", "reject", "ignore"})):
         del reading.taken[VERDICT_COLUMN.option]
         return table
-    for number in (number for number, cells in table if is_rejected(cells[-1])):
+    for number in (number for number, cells in table if _is_rejected(cells[-1])):
         if not (is_marked or any(suffix in reading.name.lower() for suffix in JSON_SUFFIXES)):
             raise UserError(
                 f"{reading.name}, row {number}: its answer may mean that an annotator turned the row down. If so, "
                 "delete the rows whose answer is reject or ignore. If not, rename the column 'answer'."
             )
-        reading.count(SKIPPED_REJECTED, number)
-    return [row for row in table if not is_rejected(row[1][-1])]
+        reading.count("skipped {} rows whose answer is reject or ignore", number)
+    return [row for row in table if not _is_rejected(row[1][-1])]
 
 
 def is_fraction(label: str) -> bool:

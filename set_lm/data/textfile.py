@@ -69,5 +69,5 @@ def checked_lines(file: TextIO, name: object) -> Iterator[str]:
         if len(line) > MAX_LINE_CHARS:
             raise UserError(f"{name}, line {number}, is longer than the limit of {MAX_LINE_CHARS:,} characters.")
         if number == 1 and "\0" in line:
-            raise UserError(f"{name} holds NUL bytes: it is not a text file, or it needs --encoding utf-16-le.")
+            raise UserError(f"{name} holds NUL bytes: it is not a text file, or it is UTF-16. Save it as UTF-8.")
         yield line.removeprefix("\ufeff") or "\n"  # files that were joined keep a byte-order mark each

@@ -118,6 +118,8 @@ class ClassifyConfig(FinetuneConfig):
         pair_column: The column that holds the second text of a pair. If unset, it is found by its usual names.
         label_column: The column that holds the label. If unset, it is found by its usual names.
         encoding: The encoding of the files, if they are text.
+        verbatim: Take each row that has a text and a label as it is written. No row is skipped as a comment, an
+            error or a rejection, and each label is the name of one class, even if it looks like a list or a score.
         dev_share: The share of --data to hold out for validation when there is no --dev file.
         classifier_size: Put a hidden layer of this size before the classifier.
     """
@@ -131,6 +133,7 @@ class ClassifyConfig(FinetuneConfig):
     pair_column: str | None = None
     label_column: str | None = None
     encoding: str = "utf-8"
+    verbatim: bool = False
     dev_share: float = 0.15
     classifier_size: int | None = None
 

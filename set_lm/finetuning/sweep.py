@@ -44,7 +44,10 @@ from .starting_point import change_since_training, starting_model, starting_toke
 RUNS = "runs"
 _RATES = "rate_by_width"  # the key under which `run.json` records the default learning rates
 # These say only how the data was read. The data's fingerprint covers them, so they are no part of a run's identity.
-_READING_SETTINGS = ("dev", "test", "text_column", "pair_column", "label_column", "encoding", "hub_config", "variants")
+_READING_SETTINGS = (
+    *("dev", "test", "text_column", "pair_column", "label_column"),
+    *("encoding", "verbatim", "hub_config", "variants"),
+)
 
 
 def read_predictions(folder: Path, split: str) -> list[Answer]:

@@ -65,7 +65,7 @@ def _read_glue_data(config: GlueConfig, verbatim: bool) -> LabelledData:
 
 def read_class_data(config: ClassifyConfig) -> LabelledData:
     """Read the user's files and say what they hold. Without --dev, a stratified share of the rows is held out."""
-    return read_as_recorded(config.out, partial(_read_class_data, config))
+    return read_as_recorded(config.out, lambda verbatim: _read_class_data(config, verbatim or config.verbatim))
 
 
 def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:

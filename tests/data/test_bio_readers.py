@@ -315,3 +315,8 @@ def test_hub_datasets_and_their_parquet_files_name_their_numbered_tags(bert, tmp
         options = ["--model", bert, "--data", "hf:some/roles", "--out", tmp_path / "out", "--train.epochs", 1]
         run(sys.executable, "-c", IMPATIENT_SET_LM, "finetune", "bio", *options, env=hub.env)
     assert read_json(tmp_path / "out/metrics.json")["details"]["test"]["classes"]["Actor"]["support"] == 21
+
+
+def test_a_column_called_answer_is_not_always_a_verdict(tmp_path):
+    rows = (json.dumps({"text": line, "answer": ("ignore", "reply")[i % 2]}) for i, line in enumerate(LINES))
+    assert sum(map(len, read(write(tmp_path, {"a.jsonl": "\n".join(rows)})).values())) == len(LINES)

@@ -9,7 +9,7 @@ from sklearn.metrics import classification_report
 
 from set_lm.errors import UserError
 from set_lm.finetuning.config import ClassifyConfig
-from set_lm.finetuning.text_data import _read_class_data, read_class_data
+from set_lm.finetuning.text_data import read_class_data
 from tests import made_up
 from tests.helpers import json_lines, read_json, write_csv
 
@@ -59,9 +59,9 @@ def test_pairs_and_named_columns(tmp_path):
         ([*REVIEWS[:9], ("Hm.", "Blame, praise")], "row 11: 'blame, praise' holds several labels"),
         ([*REVIEWS[:9], ("Hm.", "blame praise")], "holds several labels"),
         ([*REVIEWS[:9], ("Hm.", "['late', 'rude']")], "holds several labels"),
-        ([("One.", "a;b"), ("Two.", "a;c")], "holds several labels"),
+        ([("One.", "a;b"), ("Two.", "a;c")], "holds several labels.*--verbatim"),
         ([("One.", "a"), ("Two.", "a, c"), ("Three.", "b, c")], "row 3: 'a, c' holds several labels"),
-        ([*REVIEWS, ("# checked in May", "by me")], "row 202, starts with #"),
+        ([*REVIEWS, ("# checked in May", "by me")], "row 202, starts with #.*--verbatim"),
         *(
             ([("One.", cell), ("Two.", "x")], "holds several labels")
             for cell in ("[a, b]", "{'a': 1, 'b': 0}", "1,0,0")
@@ -148,6 +148,13 @@ def test_a_class_whose_texts_all_start_with_a_hash_stays(tmp_path, space):
     assert size(read(tmp_path, rows)) == len(rows)
 
 
+def test_verbatim_settles_what_is_in_doubt(tmp_path):
+    labels = ["a", "b", "a#b", "[1, 2]", "2.5", "-"]
+    rows = [*zip(made_up.sentences(60), labels * 10, strict=True), ("# Summary", " title")]
+    labelled = read(tmp_path, rows, verbatim=True)
+    assert sorted(labelled.task.labels) == sorted([*labels, "title"]) and size(labelled) == len(rows)
+
+
 def test_a_column_called_answer_is_not_always_a_verdict(tmp_path):
     header = ("text", "label", "answer")
     rows = [(*row, ("reject", "accept", "ask again")[i % 3]) for i, row in enumerate(REVIEWS)]
@@ -168,7 +175,7 @@ def test_a_folder_of_the_first_release_keeps_its_reading_of_the_file(tmp_path, f
         datasets.Dataset.from_dict({"text": texts, "label": labels}, features).to_parquet(path)
     else:
         write_csv(path, [("text", "label"), *zip(texts, labels, strict=True)])
-    earlier = _read_class_data(ClassifyConfig(model="", out="", data=str(path)), verbatim=True).fingerprint
+    earlier = read(tmp_path, zip(texts, labels, strict=True), verbatim=True).fingerprint
     record = {"format_version": 1, "identity": {"data": f"the examples {earlier}"}}
     (tmp_path / "run.json").write_text(json.dumps(record))
     labelled = read_class_data(ClassifyConfig(model="", out=str(tmp_path), data=str(path)))

@@ -13,7 +13,7 @@ from set_lm.progress import counted
 
 from ..columns import Column
 from ..delimited import Row
-from ..labels import SKIPPED_REJECTED, VERDICT_COLUMN, cell_text, is_rejected, label_text
+from ..labels import VERDICT_COLUMN, accepted_rows, cell_text, label_text
 from ..read_options import ReadOptions
 from ..reading import Reading
 from ..tables import (
@@ -150,11 +150,10 @@ def _read_rows(rows: Iterable[Row], path: Path, reading: Reading) -> BioFile:
     """Each row holds bracketed text, words and tags, or words and a list of frames with a predicate and tags."""
     sentences: list[Sentence] = []
     first_without_labels, has_tags, has_plain_text = None, False, False
-    for number, (text, tags, frames, predicate, verdict) in counted(rows, f"Reading {reading.name}"):
+    accepted = accepted_rows(counted(rows, f"Reading {reading.name}"), reading)
+    for number, (text, tags, frames, predicate, _) in accepted:
         where = f"{path}, line {number}"
-        if is_rejected(verdict):
-            reading.count(SKIPPED_REJECTED, number)
-        elif not (tags or (text if isinstance(text, list) else cell_text(text))):
+        if not (tags or (text if isinstance(text, list) else cell_text(text))):
             reading.count("skipped {} rows without a text", number)
         elif tags is None and frames is None:
             if isinstance(text, list | dict):
