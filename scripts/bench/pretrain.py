@@ -116,7 +116,7 @@ def batch_rate(corpus, tokenizer, max_length):
 
     def build():
         for step in range(100):
-            examples = masker.plan(sampler, step * 2048, 2048).build(np.arange(2048))
+            examples = masker.draw(sampler, step * 2048, 2048).build(np.arange(2048))
             tokens.append(len(to_batch(examples, torch.device("cpu"), 512).tokens.ids))
 
     elapsed = seconds(build)

@@ -50,7 +50,7 @@ class Masker:
         ids, grammar, targets = mask_words(all_tokens, all_tags, sizes, keys, self.rate, mask_id, *self.replacements)
         return Examples(sizes, labels, ids, segments, grammar, token_labels=targets)
 
-    def plan(self, sampler: PairSampler, first: int, count: int) -> LazyExamples:
+    def draw(self, sampler: PairSampler, first: int, count: int) -> LazyExamples:
         """Draw `count` examples from number `first` on. Each process later builds only those that it needs."""
         pairs = sampler.draw(first, count)
 

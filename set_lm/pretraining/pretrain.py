@@ -71,7 +71,7 @@ def make_training(
     masker = Masker.of(sampler, tokenizer, settings.mask_rate)
     held_out = PairSampler(corpus, "validation", VALIDATION_SEED, settings.max_length)
     validation_pairs = min(held_out.size, settings.validation_pairs)
-    validation = Masker.of(held_out, tokenizer, VALIDATION_MASK_RATE).plan(held_out, 0, validation_pairs)
+    validation = Masker.of(held_out, tokenizer, VALIDATION_MASK_RATE).draw(held_out, 0, validation_pairs)
 
     torch.manual_seed(config.seed)
     model = starting_model(config.model, corpus, tokenizer, masker.replacements[0], is_resuming)
@@ -86,7 +86,7 @@ def make_training(
         steps=schedule.steps,
         seed=config.seed,
         peak_rate=lambda _: schedule.lr,
-        batch=lambda step: masker.plan(sampler, step * schedule.batch_size, schedule.batch_size),
+        batch=lambda step: masker.draw(sampler, step * schedule.batch_size, schedule.batch_size),
         validate=partial(objective.validate, model, validation, runtime),
         validate_every=max(schedule.steps // 10, 100),
         compile_on_gpu=True,

@@ -52,7 +52,7 @@ def lowered(tokens: int) -> int:
 
 
 def out_of_memory_notice(tokens: int) -> str:
-    return f"The GPU ran out of memory; going on with at most {tokens:,} tokens in a micro-batch"
+    return f"The GPU ran out of memory; going on with about {tokens:,} tokens in a micro-batch"
 
 
 class TokenBudget:

@@ -7,7 +7,7 @@ from tests.helpers import run
 
 WATCHED_PROCESS = """
 import threading, time, torch
-from set_lm.training import threads
+from set_lm.hardware import threads
 
 load = 0.0
 threads.allowed_cores, threads._busy_seconds = lambda: {0, 1}, lambda cores: load * time.monotonic()

@@ -59,9 +59,9 @@ def test_in_one_document_over_many_shards_negatives_come_from_far_away(cli, bert
 
 
 def test_an_example_is_a_function_of_the_seed_and_its_number(corpus, sampler, masker):
-    together = masker.plan(sampler, 100, 20).build(np.arange(5, 8))
-    alone = masker.plan(PairSampler(Corpus.open(corpus), "train", 0, 128), 105, 3).build(np.arange(3))
-    other_seed = masker.plan(PairSampler(Corpus.open(corpus), "train", 1, 128), 105, 3).build(np.arange(3))
+    together = masker.draw(sampler, 100, 20).build(np.arange(5, 8))
+    alone = masker.draw(PairSampler(Corpus.open(corpus), "train", 0, 128), 105, 3).build(np.arange(3))
+    other_seed = masker.draw(PairSampler(Corpus.open(corpus), "train", 1, 128), 105, 3).build(np.arange(3))
     for name in ("ids", "grammar", "token_labels", "labels"):
         assert np.array_equal(getattr(together, name), getattr(alone, name))
     assert not np.array_equal(other_seed.ids, alone.ids)

@@ -43,7 +43,7 @@ def test_the_fast_losses_and_scores_are_those_of_padded_examples(pretrained, cor
         SetForPreTraining.from_pretrained(pretrained / "final"),
         PairSampler(Corpus.open(corpus), "validation", 0, 256),
     )
-    examples = Masker.of(sampler, tokenizer, 0.15).plan(sampler, 0, 64).build(np.arange(64))
+    examples = Masker.of(sampler, tokenizer, 0.15).draw(sampler, 0, 64).build(np.arange(64))
 
     def padded(values, padding=0):
         return pad_sequence(torch.from_numpy(values).long().split(examples.lengths.tolist()), True, padding)

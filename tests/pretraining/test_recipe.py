@@ -58,10 +58,10 @@ def test_the_tuned_start(corpus, bert, tokenizer):
 def test_gradients_are_clipped_to_the_given_norm(cli, corpus, tmp_path, monkeypatch):
     norms, step = [], Optimizer.step
 
-    def measured_step(optimizer):
+    def measured_step(optimizer, **options):
         gradients = [parameter.grad for group in optimizer.param_groups for parameter in group["params"]]
         norms.append(torch.nn.utils.get_total_norm(gradients).item())
-        step(optimizer)
+        step(optimizer, **options)
 
     monkeypatch.setattr(Optimizer, "step", measured_step)
     for clip in (0, 0.01, 1000):
