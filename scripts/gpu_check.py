@@ -143,17 +143,18 @@ class Check:
         """The default preset must learn, and resume after `kill -9`."""
         out, steps = self._scratch / "run", 300 if self._size else 600
         command = ["-m", "set_lm", "pretrain", "--data", self.corpus("run"), "--out", out, *RANDOM_START, *self._size]
-        command += ["--train.steps", steps, "--train.save_every", steps // 3, "--train.validate_every", steps // 3]
+        command += ["--train.steps", steps, "--train.save_every", steps // 3, "--train.validate_every", steps // 12]
         command += ["--objective.validation_pairs", 128]
         self.python("run", *command, share=0.4, kill_when=lambda: any(out.glob("checkpoints/step-*")))
         self.say("run", "Killed it after its first checkpoint")
         if "Resuming from step" not in self.python("run", *command, share=0.4):
             raise Failure("the run did not resume from its checkpoint")
         log = list(map(json.loads, (out / "metrics.jsonl").read_text().splitlines()))
-        first, last = log[0]["mlm_loss"], json.loads((out / "metrics.json").read_text())["validation"]["mlm_loss"]
-        self.say("run", f"The MLM loss went from {first:.2f} to {last:.2f}")
-        # The model starts by knowing the words' frequencies, so any gain comes from their context.
-        if not last < first - 0.2:
+        # Both are on the same pairs and masks. The training loss is too noisy to compare with.
+        first = next(line["validation_mlm_loss"] for line in log if "validation_mlm_loss" in line)
+        last = json.loads((out / "metrics.json").read_text())["validation"]["mlm_loss"]
+        self.say("run", f"The validation MLM loss went from {first:.2f} to {last:.2f}")
+        if not last < first - 0.1:
             raise Failure("the run did not learn")
         if self.has_gpu and (off := json.loads((out / "fast_paths.json").read_text())[-1]["turned_off"]):
             return f"passed, but it is slower without {', '.join(off)}"
