@@ -12,7 +12,7 @@ def checked(folder, *options, code):
     with started(CHECK, "--out", folder, *options, env=ON_CPU) as process:
         printed = process.communicate(timeout=1200)[0]
     assert process.returncode == code, printed
-    (report,) = folder.iterdir()
+    (report,) = folder.glob("*.txt")
     assert printed.startswith(report.read_text())
     return printed
 
