@@ -111,7 +111,11 @@ class ClassifyConfig(FinetuneConfig):
     """Fine-tune a classifier on a labelled file.
 
     Args:
-        data: The training data: a CSV, TSV, JSON Lines, Parquet or xlsx file with a text column and a label column.
+        data: The training data: a table with a text column and a label column (CSV, TSV, JSON, Parquet or xlsx), a
+            folder of text files for each class, a fastText file, a `datasets` folder, or a Hub dataset as hf:ID.
+        kind: Whether a row has a single class, any number of labels (multi), or a number to predict (regression).
+            With auto, the labels decide.
+        hub_config: The configuration of a Hub dataset that has several.
         dev: A file of the same kind to validate on. If unset, a stratified share of --data is held out.
         test: A further file to score on, which plays no part in choosing the model.
         text_column: The column that holds the text. If unset, it is found by its usual names.
@@ -127,6 +131,8 @@ class ClassifyConfig(FinetuneConfig):
     PRESET_FOLDER: ClassVar = "classify"
 
     data: str
+    kind: Literal["auto", "single", "multi", "regression"] = "auto"
+    hub_config: str | None = None
     dev: str | None = None
     test: str | None = None
     text_column: str | None = None

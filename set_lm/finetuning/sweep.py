@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.checkpoints.final_model import install_model
 from set_lm.checkpoints.finding import FINAL
 from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.data.batches import Examples, LazyExamples
@@ -19,7 +18,6 @@ from set_lm.errors import UserError
 from set_lm.storage.files import write_bytes, write_json
 from set_lm.tasks.task import Answer
 from set_lm.training.checkpointing import CHECKPOINTS, WEIGHTS, remove_checkpoints, saved_steps
-from set_lm.training.log import LOG, PLOT
 from set_lm.training.loop import STOP_FILE, train
 from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import (
@@ -35,18 +33,17 @@ from set_lm.training.run_folder import (
 from set_lm.training.runtime import Runtime
 
 from .config import FinetuneConfig, default_rate
-from .confusion_plot import confusion_png
 from .labelled_data import LabelledData
 from .objective import make_training
 from .overlaps import with_overlaps
 from .starting_point import change_since_training, starting_model, starting_tokenizer
+from .summary import RUNS, summarize
 
-RUNS = "runs"
 _RATES = "rate_by_width"  # the key under which `run.json` records the default learning rates
 # These say only how the data was read. The data's fingerprint covers them, so they are no part of a run's identity.
 _READING_SETTINGS = (
     *("dev", "test", "text_column", "pair_column", "label_column"),
-    *("encoding", "verbatim", "hub_config", "variants"),
+    *("encoding", "verbatim", "kind", "hub_config", "variants"),
 )
 
 
@@ -132,7 +129,7 @@ def sweep(
         for note in (*data.notes, *data.overlaps):
             runtime.say(note)
         runs = [runner.run(out, label, lr, seed) for lr in grid["train.lr"] for seed in grid["seeds"]]
-        return runtime.on_main(lambda: _summarize(data, runs, out))
+        return runtime.on_main(lambda: summarize(data, runs, out))
 
 
 def _finished_metrics(folder: Path, data: LabelledData) -> dict[str, Any] | None:
@@ -211,43 +208,3 @@ class _Runner:
 
         runtime.on_main(write)
         return metrics
-
-
-def _summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict[str, Any]:
-    """Choose the rate with the best mean dev score, average its scores over the seeds, and install its best model."""
-    by_rate = {run["lr"]: [other for other in runs if other["lr"] == run["lr"]] for run in runs}
-    chosen = max(by_rate.values(), key=lambda group: sum(run[VALIDATION][data.metric] for run in group))
-    best = max(chosen, key=lambda run: run[VALIDATION][data.metric])
-    splits = data.scored_splits
-    majority = {split: data.task.majority(data.splits[TRAIN], data.splits[split]) for split in splits}
-
-    def over_seeds(statistic: Any) -> dict[str, dict[str, float]]:
-        return {s: {metric: float(statistic([run[s][metric] for run in chosen])) for metric in best[s]} for s in splits}
-
-    summary = {
-        **over_seeds(np.mean),
-        "spread": over_seeds(partial(np.std, ddof=1)) if len(chosen) > 1 else None,
-        "majority_baseline": {split: data.task.score(split, majority[split]).metrics for split in splits},
-        "overlaps": data.overlaps,
-        "metric": data.metric,
-        "lr": best["lr"],
-        "best_run": best["folder"],
-        "details": best["details"],
-        "notes": best["notes"],
-        "warnings": [
-            f"The model of seed {run['seed']} {details['warning']}."
-            for run in chosen
-            for details in run["details"].values()
-            if "warning" in details
-        ],
-        "runs": [{key: run[key] for key in ("folder", "lr", "seed", *splits)} for run in runs],
-    }
-    source = out / best["folder"]
-    install_model(source / FINAL, out / FINAL, earlier_sources=list(out.glob(f"{RUNS}/*/{FINAL}")))
-    for file in (*source.glob("predictions-*.jsonl"), source / LOG, source / PLOT):
-        write_bytes(out / file.name, file.read_bytes())
-    for split, details in best["details"].items():
-        if "confusion" in details:
-            write_bytes(out / f"confusion-{split}.png", confusion_png(**details["confusion"]))
-    write_json(out / METRICS, summary)
-    return summary
