@@ -15,7 +15,10 @@ from set_lm.storage.files import checksum, digest_of, read_record
 from .finding import model_folder
 
 # The fields of `SetConfig` that describe a head or its inputs, and not the encoder.
-_TASK_SETTINGS = ("classifier_dropout", "classifier_hidden_size", "takes_pairs", "marks_predicate", "text_columns")
+_TASK_SETTINGS = (
+    *("classifier_dropout", "classifier_hidden_size", "pooling", "label_thresholds"),
+    *("takes_pairs", "marks_predicate", "text_columns"),
+)
 _CONFIG_FILES = ("config.json", "tokenizer_config.json", "special_tokens_map.json")
 _TOKENIZER_DATA_FILES = ("tokenizer.json", "vocab.txt", "added_tokens.json", "tagger.json")
 _NOTES_ON_SAVING = ("_name_or_path", "auto_map", "transformers_version")  # they change with each copy of a model

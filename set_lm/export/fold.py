@@ -8,6 +8,9 @@ import transformers
 from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import Role
+from set_lm.model.heads import SetForSequenceClassification
+
+from .mean_pooling import with_mean_pooling_layer
 
 _SHAPE = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act"),
@@ -57,6 +60,10 @@ def fold(model: Any) -> Any:
             tags = tags + encoder.grammar_table.weight
         replaced[types] = (tags[:, None] + types).flatten(0, 1)
         settings |= {"type_vocab_size": len(replaced[types]), "has_folded_tags": True}
+    if config.label_thresholds is not None:
+        settings["label_thresholds"] = config.label_thresholds
+    pools_by_mean = isinstance(model, SetForSequenceClassification) and config.pooling == "mean"
+    settings["num_hidden_layers"] += pools_by_mean
     bert = getattr(transformers, type(model).__name__.replace("Set", "Bert"))(transformers.BertConfig(**settings))
     roles, weights = model.parameter_roles(), model.state_dict()
     weights = {name: weight for name, weight in weights.items() if roles[name] is not Role.GRAMMAR}
@@ -64,5 +71,5 @@ def fold(model: Any) -> Any:
         weights["cls.predictions.bias"] = model.cls.predictions.decoder.bias
     for name, weight in encoder.embeddings.named_parameters("bert.embeddings"):
         weights[name] = replaced.get(weight, weight)
-    bert.load_state_dict(weights)
+    bert.load_state_dict(with_mean_pooling_layer(weights, bert) if pools_by_mean else weights)
     return bert.eval()

@@ -4,12 +4,13 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CHOICES = {
     "grammar": ("none", "pos"),
     "grammar_table": ("none", "pos", "dep"),
     "grammar_fusion": ("add", "concat"),
     "grammar_at": ("input", "output"),
+    "pooling": ("cls", "mean"),
 }
 # Stock BERT classes would load our weights and then ignore the tags. This suffix on the saved activation stops them.
 _NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
@@ -23,6 +24,9 @@ class SetConfig(PreTrainedConfig):
     - `grammar="pos"` is SET's embedding: each tag has a row of the word embeddings, which is added to the token's.
     - `grammar_table` gives tags or dependency labels a table of their own. Its vectors are added or concatenated
       (`grammar_fusion`), before the first layer or after the last (`grammar_at`). A model may have both kinds.
+    - `pooling` says what a sequence classifier reads: BERT's pooler at the first token (`cls`), or the mean of all
+      tokens' hidden states, layer-normalized without weights (`mean`).
+    - `label_thresholds` has, for each label of a multi-label classifier, the probability above which it is chosen.
     - `classifier_hidden_size` adds a layer of that many units before a sequence classifier.
     - `takes_pairs` says whether a classifier was trained on two texts. It is `None` for a model from elsewhere.
     - `text_columns` names the training table's columns that held the text. `set-lm predict` reads the same ones.
@@ -47,6 +51,8 @@ class SetConfig(PreTrainedConfig):
     pad_token_id: int | None = 0
     classifier_dropout: float | None = None
     classifier_hidden_size: int | None = None
+    pooling: str = "cls"
+    label_thresholds: list[float] | None = None
     tie_word_embeddings: bool = True
 
     grammar: str = "pos"
@@ -64,6 +70,7 @@ class SetConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
             raise ValueError(f"This model has format {self.format_version}; upgrade set-lm to read it.")
+        self.format_version = FORMAT_VERSION  # a model of an earlier format is saved again in today's
         self.hidden_act = self.hidden_act.removesuffix(_NOT_FOR_STOCK_BERT)
         super().__post_init__(**kwargs)
 

@@ -180,17 +180,35 @@ class SetForSequenceClassification(_SetClassifier):
 
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config)
-        self.bert = SetModel(config)
+        self.bert = SetModel(config, add_pooling_layer=config.pooling == "cls")
         size = config.classifier_hidden_size
         self.pre_classifier = nn.Linear(config.hidden_size, size) if size else None
         self.classifier = nn.Linear(size or config.hidden_size, config.num_labels)
         self.post_init()
 
+    def _pooled_rows(self, tokens: Tokens) -> Tensor | None:
+        """The indices of the tokens whose last hidden states are pooled, or `None` for all of them."""
+        return tokens.cls_indices if self.config.pooling == "cls" else None
+
+    def _features(self, hidden: Tensor, tokens: Tokens) -> Tensor:
+        if self.config.pooling == "cls":
+            return self._through_hidden_layer(self.bert.pool(hidden))
+        means = tokens.means(hidden).float()  # in float16 the epsilon would be zero
+        normalized = functional.layer_norm(means, (self.config.hidden_size,), eps=1e-12)
+        return self._through_hidden_layer(normalized.to(hidden.dtype))
+
+    def _through_hidden_layer(self, pooled: Tensor) -> Tensor:
+        return pooled if self.pre_classifier is None else functional.gelu(self.pre_classifier(self._dropped(pooled)))
+
+    def features(self, tokens: Tokens) -> Tensor:
+        """The vector that `classifier` reads for each sequence, before its dropout."""
+        return self._features(self.bert.encode(tokens, self._pooled_rows(tokens)), tokens)
+
+    def logits(self, tokens: Tokens) -> Tensor:
+        return self.classifier(self._dropped(self.features(tokens)))
+
     def classify(self, cls_states: Tensor) -> Tensor:
-        hidden = self.bert.pool(cls_states)
-        if self.pre_classifier is not None:
-            hidden = functional.gelu(self.pre_classifier(self._dropped(hidden)))
-        return self.classifier(self._dropped(hidden))
+        return self.classifier(self._dropped(self._through_hidden_layer(self.bert.pool(cls_states))))
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """One loss for each example."""
@@ -216,8 +234,8 @@ class SetForSequenceClassification(_SetClassifier):
     ) -> SequenceClassifierOutput:
         tags = (grammar_ids, dependency_ids)
         tokens = unpad(input_ids, attention_mask, token_type_ids, position_ids, *tags, inputs_embeds)
-        cls_states, extras = self.bert.encode_for_output(tokens, tokens.cls_indices, options)
-        logits, loss = self.classify(cls_states), None
+        hidden, extras = self.bert.encode_for_output(tokens, self._pooled_rows(tokens), options)
+        logits, loss = self.classifier(self._dropped(self._features(hidden, tokens))), None
         if labels is not None:
             is_labelled = (labels.reshape(len(logits), -1) != IGNORED).any(1) | labels.is_floating_point()
             loss = _mean(self.losses(logits, labels)[is_labelled])

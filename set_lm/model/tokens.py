@@ -54,6 +54,19 @@ class Tokens(NamedTuple):
         """The index of each sequence's first token, its [CLS]."""
         return self.cu_seqlens[:-1].long().clamp(max=self.ids.shape[0] - 1)
 
+    def means(self, rows: Tensor) -> Tensor:
+        """The mean over each sequence's tokens: (tokens, width) -> (sequences, width). An empty sequence gives zeros.
+
+        We avoid `index_add`, because a GPU adds in an order that changes from run to run.
+        """
+        starts, ends = self.cu_seqlens[:-1, None], self.cu_seqlens[1:, None]
+        shares = 1 / (ends - starts).clamp(min=1).to(rows.dtype)
+        if self.padding is not None:
+            return (self.padding.add(rows) * shares[:, None]).sum(1)
+        # Padding a micro-batch to its longest sequence could take many times the memory of this matrix.
+        indices = torch.arange(rows.shape[0], device=rows.device)
+        return (((starts <= indices) & (indices < ends)) * shares) @ rows
+
     def layout(self) -> Padding:
         """How to pad these tokens: as the caller's batch was padded, or else on the right."""
         return self.padding or Padding.on_the_right(self.cu_seqlens, self.max_seqlen, self.ids.shape[0])
