@@ -9,7 +9,12 @@ from .presets import presets_of
 # Each setting that was added after the first release, by its dotted name, with the value that gives the behaviour from
 # before it existed. A run that lacks the setting is read with this value, whatever the default is today.
 # Execution settings need no entry, since they do not change what a run computes.
-VALUES_BEFORE_ADDED: dict[str, Any] = {"verbatim": False, "kind": "single", "hub_config": None}
+VALUES_BEFORE_ADDED: dict[str, Any] = {
+    "verbatim": False,
+    "kind": "single",
+    "hub_config": None,
+    "train.recipe": "plain",
+}
 
 
 def dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -62,6 +62,8 @@ class Optimizer(torch.optim.Optimizer):
         ]
         super().__init__(groups, {"betas": config.betas})
         self.parameters, self.is_partitioned = list(trained.values()), False
+        # A detached tensor keeps the float32 values, also after DeepSpeed has cast the model to 16 bits.
+        self._frozen = {name: one.detach() for name, one in objective.model.named_parameters() if name not in trained}
         self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
         self._rate_factor = torch.ones((), device=objective.model.device)  # a tensor, so CUDA graphs see it change
 
@@ -139,10 +141,11 @@ class Optimizer(torch.optim.Optimizer):
             target.detach().copy_(value)
 
     def weights(self) -> dict[str, Tensor]:
-        """The weights by name, on the CPU. They are in float32, also when DeepSpeed has cast the model to 16 bits."""
-        return {
-            name: weight for group in self.param_groups for name, weight in self._named(group, group["params"]).items()
-        }
+        """The trained weights and the model's frozen ones by name, on the CPU. They are always in float32."""
+        weights = {name: weight.to("cpu", copy=True) for name, weight in self._frozen.items()}
+        for group in self.param_groups:
+            weights |= self._named(group, group["params"])
+        return weights
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
         for group in self.param_groups:

@@ -55,3 +55,25 @@ def test_its_own_head_is_trained_and_resumed_but_is_no_part_of_the_model(corpus,
     assert not report["unexpected_keys"] and not report["missing_keys"]
     torch.testing.assert_close(trained(tmp_path / "run").state_dict(), calm.state_dict(), atol=0, rtol=0)
     assert [line["teacher_loss"] for line in read_log(tmp_path / "run")] == log
+
+
+def test_frozen_weights_of_the_model_are_saved_whole_and_resumed(corpus, tokenizer, tmp_path, monkeypatch):
+    def trained(folder, noise=0.0):
+        folder.mkdir(exist_ok=True)
+        training, runtime = pretraining(corpus, *TINY_PRETRAINING, "--train.steps", 8)
+        encoder = training.model.bert
+        for frozen in (encoder.embeddings, encoder.encoder["layer"][0], encoder.encoder["layer"][1].output):
+            frozen.requires_grad_(False)
+        encoder.embeddings.word_embeddings.weight.add_(noise)
+        train(training, tokenizer, folder, runtime, "Training", folder / "STOP")
+        return training.model
+
+    calm, stop = trained(tmp_path / "calm"), tmp_path / "run" / "STOP"
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr("set_lm.training.loop.Meter.update", lambda _, step, __: step == 4 and stop.touch())
+        trained(tmp_path / "run")
+    saved, report = type(calm).from_pretrained(stop.parent / "checkpoints" / "step-000000005", output_loading_info=True)
+    assert not report["missing_keys"]
+    torch.testing.assert_close(saved.bert.embeddings.state_dict(), calm.bert.embeddings.state_dict(), atol=0, rtol=0)
+    resumed = trained(tmp_path / "run", noise=1.0)  # the checkpoint must replace the frozen weights too
+    torch.testing.assert_close(resumed.state_dict(), calm.state_dict(), atol=0, rtol=0)
