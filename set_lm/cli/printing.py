@@ -10,11 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from set_lm.progress import duration, points, shown_score
+from set_lm.scoring import remarks as wording
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus
 
 _MOST_CONFUSION_CLASSES = 8  # a larger confusion matrix does not fit a terminal
+_FINISHED_EARLIER = "set-lm 0.1.0 finished this run, so its scores have no intervals and only the majority baseline."
 
 
 def _console() -> Console:
@@ -99,9 +101,37 @@ def _show_details(details: dict[str, Any]) -> None:
     scores = details["classes"]
     names = ("precision", "recall", "f1")
     _table(["class", *names, "support"], ((c, *(points(s[n]) for n in names), s["support"]) for c, s in scores.items()))
-    labels, counts = details["confusion"]["labels"], details["confusion"]["counts"]
-    if len(labels) <= _MOST_CONFUSION_CLASSES:
+    if (confusion := details.get("confusion")) and len(confusion["labels"]) <= _MOST_CONFUSION_CLASSES:
+        labels, counts = confusion["labels"], confusion["counts"]
         _table(["true \\ predicted", *labels], ([label, *row] for label, row in zip(labels, counts, strict=True)))
+
+
+def _show_score_table(results: dict[str, dict[str, Any]]) -> None:
+    baselines = {name: wording.stored_baselines(summary) for name, summary in results.items()}
+    shown = [kind for kind in wording.BASELINE_TITLES if any(kind in stored for stored in baselines.values())]
+    rows = []
+    for name, summary in results.items():
+        for split in summary["details"]:
+            intervals = summary.get("intervals", {}).get(split, {})
+            for metric, score in summary[split].items():
+                spread = f" ± {points(summary['spread'][split][metric])}" if summary["spread"] else ""
+                interval = wording.shown_interval(intervals.get(metric, []))
+                theirs = {kind: points(scores[split][metric]) for kind, scores in baselines[name].items()}
+                cells = (points(score) + spread, interval, *(theirs.get(kind, "") for kind in shown))
+                rows.append((name, split, metric, *cells, f"{summary['lr']:g}"))
+    titles = [wording.BASELINE_TITLES[kind] for kind in shown]
+    _table(["task", "split", "metric", "score", "95% interval", *titles, "lr"], rows, text_columns=3)
+
+
+def _score_remarks(summary: dict[str, Any]) -> list[str]:
+    """The remarks that matter most come first."""
+    leads = [wording.lead_remark(summary["metric"], *lead) for lead in summary.get("lead_over_tfidf", {}).items()]
+    too_old = [_FINISHED_EARLIER] * ("baselines" not in summary)
+    return [*summary["overlaps"], *summary["warnings"], *leads, *too_old, *summary["notes"]]
+
+
+def _loses_to_tfidf(summary: dict[str, Any]) -> bool:
+    return bool(wording.loss_warnings(summary["metric"], summary, wording.stored_baselines(summary)))
 
 
 def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
@@ -111,18 +141,12 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
         if details[split]:
             _line(f"The best run on the {split} set:")
             _show_details(details[split])
-    rows = []
+    _show_score_table(results)
     for name, summary in results.items():
-        for split, baselines in summary["majority_baseline"].items():
-            for metric, baseline in baselines.items():
-                spread = f" ± {points(summary['spread'][split][metric])}" if summary["spread"] else ""
-                score = points(summary[split][metric]) + spread
-                rows.append((name, split, metric, score, points(baseline), f"{summary['lr']:g}"))
-    _table(["task", "split", "metric", "score", "majority baseline", "lr"], rows, text_columns=3)
-    for kind in ("overlaps", "warnings", "notes"):  # the remarks that matter most come right after the scores
-        for name, summary in results.items():
-            for remark in summary[kind]:
-                _line(f"{name}: {remark}")
+        for remark in _score_remarks(summary):
+            _line(f"{name}: {remark}")
+    if any(_loses_to_tfidf(summary) for summary in results.values()):
+        _line(wording.ADVICE)
     seeds = f", as the mean and standard deviation of {config.seeds} seeds" if config.seeds > 1 else ""
     _line(f"Scores are in percent{seeds}. The results are in {config.out}.")
 
@@ -132,14 +156,13 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     for name, variant in comparison["variants"].items():
         judged: tuple[str, ...] = ()
         if "interval" in variant:
-            interval = " to ".join(points(end, "+") for end in variant["interval"])
+            interval = wording.shown_interval(variant["interval"], "+")
             judged = (points(variant["difference"], "+"), interval, variant["verdict"])
-        rows.append((name, f"{variant['lr']:g}", points(variant["mean"]), *judged))
-    rows.append(("majority baseline", "", points(comparison["majority_baseline"])))
-    _table(
-        ["variant", "lr", f"{comparison['split']} {comparison['metric']}", "difference", "95% interval", "verdict"],
-        rows,
-    )
+        own_interval = wording.shown_interval(variant["score_interval"])
+        rows.append((name, f"{variant['lr']:g}", points(variant["mean"]), own_interval, *judged))
+    rows += [(wording.BASELINE_TITLES[name], "", points(score)) for name, score in comparison["baselines"].items()]
+    score = f"{comparison['split']} {comparison['metric']}"
+    _table(["variant", "lr", score, "95% interval", "difference", "95% interval", "verdict"], rows)
     for remark in (*comparison["overlaps"], *comparison["notes"]):
         _line(remark)
     for name, variant in comparison["variants"].items():

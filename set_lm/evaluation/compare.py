@@ -9,10 +9,13 @@ from set_lm.data.splits import TEST, VALIDATION
 from set_lm.finetuning.labelled_data import LabelledData
 from set_lm.finetuning.readers import read_data
 from set_lm.finetuning.starting_point import starting_tokenizer
-from set_lm.finetuning.sweep import claimed_for_sweeps, read_predictions, sweep
+from set_lm.finetuning.summary import baselines_of, read_predictions
+from set_lm.finetuning.sweep import claimed_for_sweeps, sweep
 from set_lm.finetuning.variants import BASELINE, TABLE_VARIANTS, CompareConfig, variant_configs
+from set_lm.scoring.intervals import mean_over_runs, resampled_scores, score_intervals
+from set_lm.scoring.remarks import ADVICE, MAJORITY, TFIDF, is_below, stored_baselines
 from set_lm.storage.files import write_bytes, write_json
-from set_lm.tasks.task import Answer, FinetuningTask, Scores
+from set_lm.tasks.task import Answer, FinetuningTask
 from set_lm.training.provenance import is_local
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
@@ -20,7 +23,7 @@ from set_lm.training.runtime import Runtime
 from .report import render_report
 
 REPORT = "report.html"
-_RESAMPLES, _EXAMPLES_SHOWN = 2000, 8
+_EXAMPLES_SHOWN = 8
 
 
 def compare(config: CompareConfig) -> dict[str, Any]:
@@ -55,13 +58,6 @@ def verdict(interval: list[float], seeds: int) -> str:
     return "better" if interval[0] > 0 else "worse"
 
 
-def _resampled_means(runs: list[Scores]) -> np.ndarray:
-    """The mean score of the runs on each bootstrap sample. Every variant gets the same samples."""
-    generator, size = np.random.default_rng(0), len(runs[0].errors)
-    samples = (np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))
-    return np.array([np.mean([run.resampled(weights.astype(float)) for run in runs]) for weights in samples])
-
-
 def _wins_and_losses(task: FinetuningTask, split: str, baseline: list[Answer], variant: list[Answer]) -> dict[str, Any]:
     """Count the examples where the variant's error is smaller or larger than the baseline's, and list the best wins."""
     before, after = task.score(split, baseline), task.score(split, variant)
@@ -79,6 +75,16 @@ def _names_in_report(names: list[str]) -> dict[str, str]:
     return {name: f"local model {local.index(name) + 1}" if name in local else name for name in names}
 
 
+def _baseline_scores(data: LabelledData, summary: dict[str, Any], split: str) -> dict[str, float]:
+    """The main metric of each baseline. They are fitted only if version 0.1.0 wrote the summary, without them."""
+    if "baselines" not in summary:
+        answers = baselines_of(data)
+        summary = {
+            "baselines": {name: {split: data.task.score(split, answers[name][split]).metrics} for name in answers}
+        }
+    return {name: scores[split][data.metric] for name, scores in stored_baselines(summary).items()}
+
+
 def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, Path], out: Path) -> dict[str, Any]:
     """Compare each variant's runs at its best rate with the baseline's, and write the results."""
     split, metric = TEST if TEST in data.scored_splits else VALIDATION, data.metric
@@ -88,8 +94,10 @@ def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, 
         predictions = [read_predictions(folders[name] / run["folder"], split) for run in runs]
         scores = np.array([run[split][metric] for run in runs])
         scored = [data.task.score(split, answers) for answers in predictions]
-        resampled = _resampled_means(scored)
+        by_metric = mean_over_runs([resampled_scores(run, metric) for run in scored])
+        resampled = by_metric[metric]
         variants[name] = {"lr": summary["lr"], "scores": scores.tolist(), "mean": scores.mean(), split: summary[split]}
+        variants[name]["score_interval"] = score_intervals(scored, by_metric)[metric]
         variants[name] |= {"warnings": summary["warnings"], **scored[0].details}
         if name == BASELINE:
             base_scores, base_resampled, base_predictions = scores, resampled, predictions[0]
@@ -98,28 +106,30 @@ def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, 
         variants[name] |= {"difference": (scores - base_scores).mean(), "interval": interval}
         variants[name]["verdict"] = verdict(interval, len(runs))
         variants[name] |= _wins_and_losses(data.task, split, base_predictions, predictions[0])
-    seeds = len(base_scores)
+    seeds, baselines = len(base_scores), _baseline_scores(data, summaries[BASELINE], split)
     comparison = {
         "metric": metric,
         "split": split,
         "examples": len(base_predictions),
         "seeds": seeds,
-        "majority_baseline": summaries[BASELINE]["majority_baseline"][split][metric],
+        "majority_baseline": baselines[MAJORITY],
+        "baselines": baselines,
         "is_regression": scored[0].is_regression,
         "overlaps": data.overlaps,
         "notes": summaries[BASELINE]["notes"],
-        "conclusion": _conclusion(variants, seeds, split),
+        "conclusion": _conclusion(variants, seeds, split, baselines),
         "variants": variants,
         "names_in_report": _names_in_report(list(variants)),
     }
     renamed = {shown: variants[name] for name, shown in comparison["names_in_report"].items()}
-    page = render_report(comparison | {"variants": renamed, "conclusion": _conclusion(renamed, seeds, split)})
+    conclusion = _conclusion(renamed, seeds, split, baselines)
+    page = render_report(comparison | {"variants": renamed, "conclusion": conclusion})
     write_bytes(out / REPORT, page.encode("utf-8", "replace"))
     write_json(out / METRICS, comparison)
     return comparison
 
 
-def _conclusion(variants: dict[str, dict[str, Any]], seeds: int, split: str) -> list[str]:
+def _conclusion(variants: dict[str, dict[str, Any]], seeds: int, split: str, baselines: dict[str, float]) -> list[str]:
     lines = [
         f"{outcome.capitalize()} than the baseline: {', '.join(names)}."
         for outcome in ("better", "worse")
@@ -131,6 +141,8 @@ def _conclusion(variants: dict[str, dict[str, Any]], seeds: int, split: str) -> 
         lines.append("With one seed the intervals cover test-set noise only, so no difference can be trusted.")
     elif not lines:
         lines.append("No variant differs from the baseline by more than seed and test-set noise.")
+    if TFIDF in baselines and all(is_below(variant["mean"], baselines[TFIDF]) for variant in variants.values()):
+        lines.append(f"Every variant loses to the TF-IDF baseline. {ADVICE}")
     if split == VALIDATION:
         lines.append("There is no labelled test set. Scores are on the dev set, which also chose between any rates.")
     return lines

@@ -8,6 +8,7 @@ import numpy as np
 
 from set_lm.finetuning.confusion_plot import confusion_png
 from set_lm.progress import points
+from set_lm.scoring.remarks import BASELINE_TITLES, shown_interval
 from set_lm.storage.png import png_bytes
 
 _PAGE = """<!doctype html>
@@ -29,14 +30,15 @@ summary { font-weight: 600; cursor: pointer; margin: .6rem 0 }
 <p>{% if loop.first %}<strong>{{ line }}</strong>{% else %}{{ line }}{% endif %}</p>
 {% endfor %}
 <p>{{ metric }} in percent on {{ examples }} {{ split }} examples, over {{ seeds }} seed{{ "s" if seeds > 1 }}.
-The majority baseline scores {{ majority_baseline | points }}.</p>
+{% for name, score in baselines.items() %}The {{ titles[name] }} scores {{ score | points }}. {% endfor %}</p>
 <table>
-<tr><th>variant<th class="number">learning rate<th class="number">{{ metric }}<th class="number">difference
-<th class="number">95% interval<th>verdict
+<tr><th>variant<th class="number">learning rate<th class="number">{{ metric }}<th class="number">95% interval
+<th class="number">difference<th class="number">95% interval<th>verdict
 {% for name, variant in variants.items() %}
 <tr><td>{{ name }}<td class="number">{{ variant.lr }}<td class="number">{{ variant.mean | points }}
+<td class="number">{{ variant.score_interval | interval }}
 {% if variant.interval %}<td class="number">{{ variant.difference | points("+") }}
-<td class="number">{{ variant.interval[0] | points("+") }} to {{ variant.interval[1] | points("+") }}
+<td class="number">{{ variant.interval | interval("+") }}
 <td>{{ variant.verdict }}{% else %}<td><td><td>{% endif %}
 {% endfor %}
 </table>
@@ -88,5 +90,6 @@ def _scores_png(variants: dict[str, dict[str, Any]], metric: str) -> bytes:
 def render_report(comparison: dict[str, Any]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters |= {"points": points, "png": lambda png: f"data:image/png;base64,{b64encode(png).decode()}"}
+    environment.filters["interval"] = shown_interval
     pictures = {"scores_png": _scores_png, "confusion_png": confusion_png}
-    return environment.from_string(_PAGE).render(**comparison, **pictures)
+    return environment.from_string(_PAGE).render(**comparison, **pictures, titles=BASELINE_TITLES)

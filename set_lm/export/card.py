@@ -11,6 +11,7 @@ from set_lm.checkpoints.finding import FINAL
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
 from set_lm.progress import shown_score
+from set_lm.scoring.remarks import BASELINE_TITLES, MAJORITY, loss_warnings, shown_interval, stored_baselines
 from set_lm.storage.files import read_record
 from set_lm.tasks.task import Usage
 from set_lm.text.tokenizer import SetTokenizer
@@ -46,8 +47,16 @@ model = AutoModelForTokenClassification.from_pretrained({name}, trust_remote_cod
 print([model.config.id2label[label] for label in model(**inputs).logits[0].argmax(-1).tolist()])"""
 
 
+class Score(NamedTuple):
+    split: str
+    metric: str
+    value: float
+    interval: list[float]  # empty if none was measured
+    baselines: dict[str, float]
+
+
 class Scores(NamedTuple):
-    rows: list[tuple[str, str, float, float | None]]  # split, metric, score and majority baseline
+    rows: list[Score]
     warnings: list[str]  # such as that scored texts also occur in the training set
 
 
@@ -57,15 +66,22 @@ def measured_scores(folder: Path) -> Scores:
         return Scores([], [])
     metrics = read_record(folder.parent / METRICS)
     own = next((run for run in metrics.get("runs", ()) if run["folder"] == metrics["best_run"]), metrics)
-    baselines = metrics.get("majority_baseline", {})
+    baselines, intervals = stored_baselines(metrics), metrics.get("best_run_intervals", {})
     rows = [
-        (split, metric, score, baselines.get(split, {}).get(metric))
+        Score(
+            split,
+            metric,
+            score,
+            intervals.get(split, {}).get(metric, []),
+            {name: scores[split][metric] for name, scores in baselines.items()},
+        )
         for split in own
         if split.startswith(("validation", "test"))
         for metric, score in own[split].items()
     ]
     is_unchecked = "notes" in metrics and "overlaps" not in metrics  # only fine-tuning writes notes
-    return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked)
+    losses = loss_warnings(metrics["metric"], own, baselines) if baselines else []
+    return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked + losses)
 
 
 def _example_code(config: SetConfig, usage: Usage, form: str, name: str, mask_token: str) -> str:
@@ -106,10 +122,20 @@ def _requirements(tokenizer: Any, form: str) -> str:
 def _score_table(scores: Scores) -> str:
     if not scores.rows:
         return "None were measured for this checkpoint."
-    lines = ["| split | metric | score | majority baseline |", "|---|---|---|---|"]
-    for split, metric, score, baseline in scores.rows:
-        shown_baseline = "" if baseline is None else shown_score(metric, baseline)
-        lines.append(f"| {split} | {metric} | {shown_score(metric, score)} | {shown_baseline} |")
+    baselines = [name for name in BASELINE_TITLES if name in scores.rows[0].baselines] or [MAJORITY]
+    has_intervals = any(row.interval for row in scores.rows)
+    header = [
+        "split",
+        "metric",
+        "score",
+        *["95% interval"] * has_intervals,
+        *map(BASELINE_TITLES.__getitem__, baselines),
+    ]
+    lines = [f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
+    for row in scores.rows:
+        theirs = (shown_score(row.metric, row.baselines[name]) if row.baselines else "" for name in baselines)
+        own = [shown_score(row.metric, row.value), *[shown_interval(row.interval)] * has_intervals]
+        lines.append(f"| {' | '.join([row.split, row.metric, *own, *theirs])} |")
     return "\n".join(lines)
 
 

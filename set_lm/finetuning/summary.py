@@ -1,5 +1,7 @@
 """The summary of a sweep: its `metrics.json`, and the model, log and predictions of its best run."""
 
+import json
+import weakref
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,16 +11,31 @@ import numpy as np
 from set_lm.checkpoints.final_model import install_model
 from set_lm.checkpoints.finding import FINAL
 from set_lm.data.splits import TRAIN, VALIDATION
+from set_lm.scoring.baselines import AnswersBySplit, baseline_answers, intervals_and_baselines
+from set_lm.scoring.remarks import MAJORITY, loss_warnings
 from set_lm.storage.files import write_bytes, write_json
+from set_lm.tasks.task import Answer
 from set_lm.training.log import LOG, PLOT
-from set_lm.training.run_folder import (
-    METRICS,
-)
+from set_lm.training.run_folder import METRICS
 
 from .confusion_plot import confusion_png
 from .labelled_data import LabelledData
 
 RUNS = "runs"
+_baselines_by_data: dict[int, dict[str, AnswersBySplit]] = {}
+
+
+def read_predictions(folder: Path, split: str) -> list[Answer]:
+    return list(map(json.loads, (folder / f"predictions-{split}.jsonl").read_bytes().splitlines()))
+
+
+def baselines_of(data: LabelledData) -> dict[str, AnswersBySplit]:
+    """The baselines' answers. They are kept as long as `data` lives, since all sweeps of a comparison share it."""
+    if id(data) not in _baselines_by_data:
+        scored = {split: data.splits[split] for split in data.scored_splits}
+        _baselines_by_data[id(data)] = baseline_answers(data.task, data.splits[TRAIN], scored)
+        weakref.finalize(data, _baselines_by_data.pop, id(data))
+    return _baselines_by_data[id(data)]
 
 
 def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict[str, Any]:
@@ -27,7 +44,9 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
     chosen = max(by_rate.values(), key=lambda group: sum(run[VALIDATION][data.metric] for run in group))
     best = max(chosen, key=lambda run: run[VALIDATION][data.metric])
     splits = data.scored_splits
-    majority = {split: data.task.majority(data.splits[TRAIN], data.splits[split]) for split in splits}
+    folders = [out / run["folder"] for run in sorted(chosen, key=lambda run: run is not best)]
+    scores = {split: [data.task.score(split, read_predictions(one, split)) for one in folders] for split in splits}
+    perspective = intervals_and_baselines(data.task, data.metric, scores, baselines_of(data))
 
     def over_seeds(statistic: Any) -> dict[str, dict[str, float]]:
         return {s: {metric: float(statistic([run[s][metric] for run in chosen])) for metric in best[s]} for s in splits}
@@ -35,7 +54,8 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
     summary = {
         **over_seeds(np.mean),
         "spread": over_seeds(partial(np.std, ddof=1)) if len(chosen) > 1 else None,
-        "majority_baseline": {split: data.task.score(split, majority[split]).metrics for split in splits},
+        **perspective,
+        "majority_baseline": perspective["baselines"][MAJORITY],
         "overlaps": data.overlaps,
         "metric": data.metric,
         "lr": best["lr"],
@@ -47,7 +67,8 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
             for run in chosen
             for details in run["details"].values()
             if "warning" in details
-        ],
+        ]
+        + loss_warnings(data.metric, over_seeds(np.mean), perspective["baselines"]),
         "runs": [{key: run[key] for key in ("folder", "lr", "seed", *splits)} for run in runs],
     }
     source = out / best["folder"]

@@ -2,10 +2,10 @@ import pytest
 import transformers
 
 from set_lm import SetConfig
-from set_lm.export.card import Scores, model_card
+from set_lm.export.card import Score, Scores, model_card
 from set_lm.tasks.classification import Classification
 
-SCORES = Scores([("validation", "mlm_loss", 3.9876, None), ("test", "accuracy", 0.8361, 0.5)], [])
+SCORES = Scores([Score("validation", "mlm_loss", 3.9876, [], {}), Score("test", "accuracy", 0.8361, [], {})], [])
 
 
 def card_of(tokenizer, form="set", start="random weights", grammar="none"):
@@ -29,7 +29,7 @@ def test_a_tokenizer_that_uses_spacy_asks_for_its_model(tokenizer, monkeypatch):
 
 def test_scores_are_in_percent_and_losses_are_not(tokenizer):
     card = card_of(tokenizer)
-    assert "| mlm_loss | 3.988 |  |" in card and "| accuracy | 83.6% | 50.0% |" in card
+    assert "| mlm_loss | 3.988 |  |" in card and "| accuracy | 83.6% |  |" in card
 
 
 @pytest.mark.parametrize(

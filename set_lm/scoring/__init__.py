@@ -1,0 +1,1 @@
+"""What stands beside a score: its baselines and its interval."""
