@@ -26,6 +26,7 @@ except UserError as error:
 TABLE, LINES = parquet({"text": ["a", "b"]}), gzip.compress(b'{"text": "a"}\n')
 WEIGHTS = ["model.safetensors.index.json", "model-1-of-2.safetensors", "model-2-of-2.safetensors"]
 MODEL = {name: name.encode() for name in ["config.json", "tokenizer.json", "tagger.json", *WEIGHTS]}
+MODEL["config.json"] = b'{"model_type": "bert"}'
 WHOLE = f"files: {' '.join(sorted(MODEL))}\n"
 
 
@@ -88,3 +89,10 @@ def test_a_busy_server_is_waited_for_to_give_a_model(tmp_path):
         hub.refusal = lambda method, path: refusals.pop() if refusals else None
         hub.fault = lambda path, offset: faults.pop() if faults else None
         assert WHOLE in ask(hub, "model")
+
+
+def test_an_architecture_that_we_cannot_run_is_refused_before_its_weights_are_downloaded(tmp_path):
+    with fake_hub({"some/model": MODEL | {"config.json": b'{"model_type": "mpnet"}'}}, tmp_path / "home") as hub:
+        assert "mpnet checkpoint is neither" in ask(hub, "model", code=1)
+    downloaded = {path for path, *_ in hub.downloads}
+    assert "config.json" in downloaded and not downloaded & {*WEIGHTS}

@@ -3,19 +3,30 @@
 from contextlib import suppress
 from pathlib import Path
 
-from set_lm.errors import UserError
+from set_lm.errors import UserError, damage_reported
 from set_lm.hub import with_retries
+from set_lm.model.families import require_supported
 from set_lm.progress import say
-from set_lm.text.saved_files import TAGGER_FILE
+from set_lm.text.saved_files import TAGGER_FILE, read_settings
 
 FINAL = "final"
-_VOCABULARIES = ("tokenizer.json", "vocab.txt")
-_SMALL_FILES = ["config.json", *_VOCABULARIES, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
+_USUAL_VOCABULARIES = ("tokenizer.json", "vocab.txt")
+# What a RoBERTa or XLM-R checkpoint without a tokenizer.json has in its place.
+OLDER_VOCABULARY_FILES = ("vocab.json", "merges.txt", "sentencepiece.bpe.model")
+_VOCABULARIES = (*_USUAL_VOCABULARIES, *OLDER_VOCABULARY_FILES)
+_SMALL_FILES = (
+    *("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *(*_USUAL_VOCABULARIES, TAGGER_FILE),
+)
 _WEIGHTS = ("model*.safetensors*", "pytorch_model.bin")  # in order of preference
 
 
 def _holds(folder: Path, patterns: tuple[str, ...]) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in patterns)
+
+
+def has_usual_vocabulary(folder: Path) -> bool:
+    return _holds(folder, _USUAL_VOCABULARIES)
 
 
 def model_folder(name: str, with_weights: bool = True) -> Path:
@@ -48,11 +59,18 @@ def _from_hub(name: str, needed: tuple[str, ...]) -> Path:
     from huggingface_hub import snapshot_download
 
     def snapshot(is_cached: bool) -> Path:
-        for pattern in needed:
-            files = [*_SMALL_FILES, TAGGER_FILE, pattern]
-            folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=is_cached))
-            if _holds(folder, needed):
-                break
+        def download(*patterns: str) -> Path:
+            return Path(snapshot_download(name, allow_patterns=list(patterns), local_files_only=is_cached))
+
+        folder = download(*_SMALL_FILES)
+        if not has_usual_vocabulary(folder):
+            download(*OLDER_VOCABULARY_FILES)
+        if needed == _WEIGHTS:
+            with damage_reported(f"Cannot load {name}"):
+                require_supported(read_settings(folder / "config.json"))
+            for pattern in _WEIGHTS:
+                if _holds(download(pattern), _WEIGHTS):
+                    break
         return folder
 
     def fetch() -> Path:

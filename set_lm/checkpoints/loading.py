@@ -12,7 +12,7 @@ from set_lm.model.encoder import Role
 from set_lm.model.heads import HEADS
 from set_lm.storage.files import checksum, digest_of, read_record
 
-from .finding import model_folder
+from .finding import OLDER_VOCABULARY_FILES, has_usual_vocabulary, model_folder
 
 # The fields of `SetConfig` that describe a head or its inputs, and not the encoder.
 _TASK_SETTINGS = (
@@ -53,7 +53,8 @@ def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[s
     """Like `load_model`, but keep only the encoder's settings, and drop the labels and others of an earlier task."""
     earlier = load_config(name)
     config = SetConfig(**{key: getattr(earlier, key) for key in SetConfig.__annotations__ if key not in _TASK_SETTINGS})
-    config.update({"takes_pairs": False} | settings)
+    # A new task gets the pooler of the stock class that `export --format bert` would write for this encoder.
+    config.update({"takes_pairs": False, "pooler_act": "gelu" if config.embedding_size else "tanh"} | settings)
     if config.grammar_table == "none":
         config.update({"grammar_fusion": "add", "grammar_at": "input"})
     return _load_weights(head, name, config)
@@ -107,7 +108,8 @@ def model_fingerprint(name: str) -> str:
 def file_fingerprints(name: str) -> dict[str, str]:
     """A fingerprint for each file besides the weights that decides a model's outputs: its config and its tokenizer."""
     folder = model_folder(name)
-    fingerprints = {file: checksum(folder / file) for file in _TOKENIZER_DATA_FILES if (folder / file).is_file()}
+    data_files = [*_TOKENIZER_DATA_FILES, *([] if has_usual_vocabulary(folder) else OLDER_VOCABULARY_FILES)]
+    fingerprints = {file: checksum(folder / file) for file in data_files if (folder / file).is_file()}
     for file in (file for file in _CONFIG_FILES if (folder / file).is_file()):
         settings = read_record(folder / file)
         fingerprints[file] = digest_of({key: settings[key] for key in settings if key not in _NOTES_ON_SAVING})

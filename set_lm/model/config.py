@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import transformers
 from transformers import PreTrainedConfig
+
+from .families import FAMILY_KINDS, in_our_terms, require_supported
 
 FORMAT_VERSION = 2
 _CHOICES = {
@@ -24,6 +27,8 @@ class SetConfig(PreTrainedConfig):
     - `grammar="pos"` is SET's embedding: each tag has a row of the word embeddings, which is added to the token's.
     - `grammar_table` gives tags or dependency labels a table of their own. Its vectors are added or concatenated
       (`grammar_fusion`), before the first layer or after the last (`grammar_at`). A model may have both kinds.
+    - `embedding_size` makes the embeddings narrower or wider than the layers, as in ELECTRA.
+    - `pooler_act` is the pooler's activation, and `vocabulary_head_act` that of the MLM head if it is not `hidden_act`.
     - `pooling` says what a sequence classifier reads: BERT's pooler at the first token (`cls`), or the mean of all
       tokens' hidden states, layer-normalized without weights (`mean`).
     - `label_thresholds` has, for each label of a multi-label classifier, the probability above which it is chosen.
@@ -49,6 +54,9 @@ class SetConfig(PreTrainedConfig):
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
     pad_token_id: int | None = 0
+    embedding_size: int | None = None
+    pooler_act: str = "tanh"
+    vocabulary_head_act: str | None = None
     classifier_dropout: float | None = None
     classifier_hidden_size: int | None = None
     pooling: str = "cls"
@@ -63,7 +71,7 @@ class SetConfig(PreTrainedConfig):
     takes_pairs: bool | None = None
     text_columns: list[str] | None = None
     marks_predicate: bool = False
-    mask_token_id: int = 103
+    mask_token_id: int | None = 103
     mask_grammar_id: int = 96
     history: list[dict[str, Any]] | None = None  # each stage of training, for the model card
 
@@ -78,6 +86,10 @@ class SetConfig(PreTrainedConfig):
     def uses_grammar(self) -> bool:
         return self.grammar != "none" or self.grammar_table != "none"
 
+    @property
+    def embedding_width(self) -> int:
+        return self.embedding_size or self.hidden_size
+
     def check(self) -> None:
         """Refuse invalid settings. The model calls this, as `from_pretrained` overrides some after `__post_init__`."""
         for name, choices in _CHOICES.items():
@@ -88,15 +100,13 @@ class SetConfig(PreTrainedConfig):
 
     @classmethod
     def get_config_dict(cls, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Read a BERT checkpoint as a model without grammar."""
+        """Read a checkpoint of BERT's family as a model without grammar."""
         settings, unused = super().get_config_dict(*args, **kwargs)
+        require_supported(settings)
         kind = settings.get("model_type", "bert")
-        is_plain = settings.get("position_embedding_type", "absolute") == "absolute" and not settings.get("is_decoder")
-        if kind not in ("bert", cls.model_type) or not is_plain:
-            raise ValueError(f"This {kind} checkpoint is neither SET nor a BERT encoder with absolute positions.")
-        if settings.get("has_folded_tags"):
-            raise ValueError("This is a stock-BERT export with folded tags. Use its run, or a --format set export.")
-        if settings and kind == "bert":
+        if kind in FAMILY_KINDS:
+            settings = in_our_terms(transformers.AutoConfig.for_model(kind).to_diff_dict() | settings)
+        if settings and kind != cls.model_type:
             settings.update(model_type=cls.model_type, grammar="none")
         return settings, unused
 

@@ -8,15 +8,22 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import torch
+import transformers
 from torch import Tensor, nn
-from transformers import PreTrainedModel, initialization
+from transformers import PreTrainedConfig, PreTrainedModel, initialization
+from transformers.activations import ACT2FN
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
 from .config import SetConfig
+from .families import FAMILY_KINDS
+from .family_weights import read_family_weights
 from .layers import Layer
 from .ops import ops
 from .tokens import Tokens, unpad
+
+_HUB_OPTIONS = ("cache_dir", "force_download", "proxies", "local_files_only", "token", "revision", "subfolder")
+_FILE_OPTIONS = ("use_safetensors", "variant", "weights_only", "ignore_mismatched_sizes", "dtype")
 
 
 class Role(Enum):
@@ -42,12 +49,29 @@ class SetPreTrainedModel(PreTrainedModel):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _keys_to_ignore_on_load_unexpected: tuple[str, ...] = (r"embeddings\.position_ids",)
+    stock_auto_class = "AutoModel"  # it reads the same head from a checkpoint of BERT's family
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *arguments: Any, **options: Any) -> Any:
+        """As in transformers. A DistilBERT, RoBERTa or ELECTRA checkpoint is converted while it is loaded."""
+        name = pretrained_model_name_or_path
+        hub_options = {key: options[key] for key in _HUB_OPTIONS if key in options}
+        if (
+            name is None
+            or PreTrainedConfig.get_config_dict(name, **hub_options)[0].get("model_type") not in FAMILY_KINDS
+        ):
+            return super().from_pretrained(name, *arguments, **options)
+        file_options = {key: options[key] for key in _FILE_OPTIONS if key in options}
+        weights = read_family_weights(getattr(transformers, cls.stock_auto_class), name, **hub_options, **file_options)
+        if not isinstance(config := options.pop("config", None), PreTrainedConfig):
+            config, options = SetConfig.from_pretrained(config or name, return_unused_kwargs=True, **options)
+        return super().from_pretrained(None, *arguments, config=config, state_dict=weights, **options)
 
     def parameter_roles(self) -> dict[str, Role]:
         """What each parameter is for, by its name. A parameter that is tied to another has both names here."""
         encoder = self.base_model
         modules_by_role = {
-            Role.EMBEDDING: [encoder.embeddings],
+            Role.EMBEDDING: [encoder.embeddings, encoder.embeddings_project],
             Role.LAYER: [encoder.encoder],
             Role.POOLER: [encoder.pooler],
             Role.GRAMMAR: [encoder.grammar_table, encoder.grammar_projection],
@@ -76,10 +100,11 @@ class SetPreTrainedModel(PreTrainedModel):
 class Embeddings(nn.Module):
     def __init__(self, config: SetConfig) -> None:
         super().__init__()
-        self.word_embeddings = nn.Embedding(config.vocab_size, config.hidden_size, config.pad_token_id)
-        self.position_embeddings = nn.Embedding(config.max_position_embeddings, config.hidden_size)
-        self.token_type_embeddings = nn.Embedding(config.type_vocab_size, config.hidden_size)
-        self.LayerNorm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        width = config.embedding_width
+        self.word_embeddings = nn.Embedding(config.vocab_size, width, config.pad_token_id)
+        self.position_embeddings = nn.Embedding(config.max_position_embeddings, width)
+        self.token_type_embeddings = nn.Embedding(config.type_vocab_size, width)
+        self.LayerNorm = nn.LayerNorm(width, config.layer_norm_eps)
 
 
 class SetModel(SetPreTrainedModel):
@@ -88,13 +113,16 @@ class SetModel(SetPreTrainedModel):
         super().__init__(config)
         width, has_table = config.hidden_size, config.grammar_table != "none"
         self.embeddings = Embeddings(config)
+        self.embeddings_project = nn.Linear(config.embedding_size, width) if config.embedding_size else None
         self.encoder: Any = nn.ModuleDict(
             {"layer": nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))}
         )
         self.pooler = nn.ModuleDict({"dense": nn.Linear(width, width)}) if add_pooling_layer else None
-        self.grammar_table = nn.Embedding(config.grammar_table_size, width) if has_table else None
+        self.pooler_activation = ACT2FN[config.pooler_act]
+        table_width = config.embedding_width if config.grammar_at == "input" else width
+        self.grammar_table = nn.Embedding(config.grammar_table_size, table_width) if has_table else None
         is_projected = has_table and config.grammar_fusion == "concat"
-        self.grammar_projection = nn.Linear(2 * width, width) if is_projected else None
+        self.grammar_projection = nn.Linear(2 * table_width, table_width) if is_projected else None
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -116,7 +144,8 @@ class SetModel(SetPreTrainedModel):
             hidden = tables.word_embeddings(torch.stack([tokens.ids, tags])).sum(0)
         hidden = self._with_grammar_table("input", hidden, tokens, None) + tables.token_type_embeddings(tokens.segments)
         hidden = tables.LayerNorm(hidden + tables.position_embeddings(tokens.positions))
-        return ops.dropout(hidden, config.hidden_dropout_prob if self.training else 0.0)
+        hidden = ops.dropout(hidden, config.hidden_dropout_prob if self.training else 0.0)
+        return hidden if self.embeddings_project is None else ops.linear(hidden, self.embeddings_project)
 
     def encode(self, tokens: Tokens, rows: Tensor | None = None, outputs: LayerOutputs = LayerOutputs()) -> Tensor:  # noqa: B008
         """The last hidden state of each token, or of those with the indices `rows`, which saves the last layer work."""
@@ -136,12 +165,14 @@ class SetModel(SetPreTrainedModel):
     def pool(self, cls_states: Tensor) -> Tensor:
         """BERT's pooler, applied to the hidden state of each sequence's [CLS] token."""
         assert self.pooler is not None
-        return self.pooler["dense"](cls_states).tanh()
+        return self.pooler_activation(self.pooler["dense"](cls_states))
 
     def _tags(self, tokens: Tokens, kind: str) -> Tensor:
         tags, name = (tokens.grammar, "grammar_ids") if kind == "pos" else (tokens.dependencies, "dependency_ids")
         if tags is None:
             raise ValueError(f"This model needs {name}. Tokenize with its SetTokenizer and pass the whole output.")
+        if self.config.mask_token_id is None:
+            return tags
         # A masked word's tag would give the word away, so the model hides it even if the caller has not.
         return tags.masked_fill(tokens.ids == self.config.mask_token_id, self.config.mask_grammar_id)
 

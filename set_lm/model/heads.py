@@ -41,10 +41,10 @@ def _with_cls_indices(rows: Tensor, tokens: Tokens) -> Tensor:
 class VocabularyHead(nn.Module):
     def __init__(self, config: SetConfig) -> None:
         super().__init__()
-        width = config.hidden_size
+        width = config.embedding_width
         norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.transform = nn.ModuleDict({"dense": nn.Linear(width, width), "LayerNorm": norm})
-        self.activation = ACT2FN[config.hidden_act]
+        self.transform = nn.ModuleDict({"dense": nn.Linear(config.hidden_size, width), "LayerNorm": norm})
+        self.activation = ACT2FN[config.vocabulary_head_act or config.hidden_act]
         self.decoder = nn.Linear(width, config.vocab_size)
         # BERT's checkpoints have the decoder's bias under this name too. We leave the tying to transformers, since it
         # cannot initialize an already tied pair that a checkpoint lacks.
@@ -70,6 +70,7 @@ class _SetWithVocabularyHead(SetPreTrainedModel):
         "cls.predictions.decoder.bias": "cls.predictions.bias",
     }
     accepts_loss_kwargs = False  # our loss is a mean, so Trainer must divide it when it accumulates gradients
+    stock_auto_class = "AutoModelForMaskedLM"
 
     def __init__(self, config: SetConfig, predicts_next_sentence: bool) -> None:
         super().__init__(config)
@@ -178,6 +179,8 @@ class _SetClassifier(SetPreTrainedModel):
 class SetForSequenceClassification(_SetClassifier):
     """With `num_labels=1` it is a regression, as in BERT."""
 
+    stock_auto_class = "AutoModelForSequenceClassification"
+
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config)
         self.bert = SetModel(config, add_pooling_layer=config.pooling == "cls")
@@ -244,6 +247,7 @@ class SetForSequenceClassification(_SetClassifier):
 
 class SetForTokenClassification(_SetClassifier):
     _keys_to_ignore_on_load_unexpected = ("pooler",)
+    stock_auto_class = "AutoModelForTokenClassification"
 
     def __init__(self, config: SetConfig) -> None:
         super().__init__(config)

@@ -159,8 +159,8 @@ def test_misuse_is_loud(inputs, tagged, tmp_path):
     model.save_pretrained(tmp_path)
     with pytest.raises(KeyError, match="set-lm's classes"):
         transformers.BertModel.from_pretrained(tmp_path)
-    transformers.RobertaConfig().save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="roberta checkpoint is neither"):
+    transformers.MPNetConfig().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="mpnet checkpoint is neither"):
         SetModel.from_pretrained(tmp_path)
 
 
