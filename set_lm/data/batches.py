@@ -21,7 +21,7 @@ class Examples:
     """Packed sequences: their tokens are concatenated without padding. The loss skips a label of `IGNORED`."""
 
     lengths: np.ndarray  # (sequences,)
-    labels: np.ndarray  # (sequences,)
+    labels: np.ndarray  # (sequences,), or (sequences, labels) of zeros and ones for multi-label data
     ids: np.ndarray  # (tokens,), as are all later fields
     segments: np.ndarray
     grammar: np.ndarray | None = None
@@ -51,7 +51,7 @@ class Examples:
     def label_counts(self) -> tuple[int, int]:
         """How many tokens have a label, and how many sequences."""
         tokens = 0 if self.token_labels is None else np.count_nonzero(self.token_labels != IGNORED)
-        return int(tokens), int(np.count_nonzero(self.labels != IGNORED))
+        return int(tokens), int(np.count_nonzero(has_label(self.labels)))
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,17 @@ class Batch(NamedTuple):
     """One micro-batch on its device. The padding that rounds up its sizes has the label `IGNORED`."""
 
     tokens: Tokens
-    labels: Tensor  # one for each sequence
+    labels: Tensor  # one label, or one row of labels, for each sequence
     rows: Tensor  # the indices of the tokens that have a label
     row_labels: Tensor  # the labels of those tokens
     # `rows`, followed by `tokens.cls_indices`. torch.compile fails if the model concatenates them (pytorch#183696).
     rows_and_cls: Tensor
     step: Tensor  # (1,): the optimizer step's number
+
+
+def has_label(labels: Any) -> Any:
+    """A mask of the sequences that the loss counts, for an array or a tensor of their labels."""
+    return (labels if labels.ndim == 1 else labels[:, 0]) != IGNORED
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:
@@ -122,7 +127,7 @@ def to_batch(examples: Examples, device: torch.device, max_length: int, step: in
     """
 
     def tensor(values: np.ndarray, size: int, fill: int, dtype: type = np.int64) -> Tensor:
-        padded: np.ndarray = np.full(size, fill, np.float32 if values.dtype.kind == "f" else dtype)
+        padded: np.ndarray = np.full((size, *values.shape[1:]), fill, np.float32 if values.dtype.kind == "f" else dtype)
         padded[: len(values)] = values
         return to_device(torch.from_numpy(padded), device)
 

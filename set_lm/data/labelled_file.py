@@ -1,8 +1,9 @@
-"""Reading one file of texts, or pairs of texts, with a class each."""
+"""Reading one file of texts, or pairs of texts, each with a class, a set of labels or a number."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any, NamedTuple
 from set_lm.errors import UserError
 from set_lm.progress import counted
 
-from .columns import Column
-from .labels import VERDICT_COLUMN, accepted_rows, cell_text, is_fraction, joined_label, label_text, labels_in
+from .columns import Column, name_key
+from .label_columns import read_label_columns
+from .label_kinds import Kind, LabelCells, Labels
+from .label_lists import Cell, list_cell, written_list
+from .labels import VERDICT_COLUMN, accepted_rows, cell_text
 from .read_options import ReadOptions
 from .reading import Reading
 from .tables import BINARY_SUFFIXES, JSON_SUFFIXES, KEPT_COMMENTS, read_table
@@ -25,20 +29,21 @@ TEXT_NAMES = (
 )
 PAIR_NAMES = ("text_pair", "sentence2", "text2", "text_b", "hypothesis", "question2")
 _LABEL_NAMES = ("label", "labels", "class", "category", "target", "gold_label", "sentiment", "intent", "is_duplicate")
-_NO_AGREEMENT = "-"  # SNLI and similar data sets give this label to a row on which the annotators disagreed
+_PLAIN_NAMES = (("text", "sentence", "sentence1", "text1", "text_a"), ("text_pair", "sentence2", "text2", "text_b"))
 _CELL_SEPARATOR = re.compile(r"[,;|]")
 
 
 class Row(NamedTuple):
     line: int
     text: tuple[str, ...]
-    label: str
+    labels: Labels
 
 
 @dataclass(frozen=True)
 class LabelledFile:
     rows: list[Row]
     reading: Reading
+    kind: Kind
 
     @property
     def text_columns(self) -> list[str]:
@@ -47,54 +52,101 @@ class LabelledFile:
     @property
     def class_names(self) -> list[str]:
         """The classes that the file's schema names, in its order. Empty for a file without a schema."""
-        return self.reading.class_names.get(self.reading.taken[LABEL_OPTION], [])
+        return self.reading.class_names.get(self.reading.taken.get(LABEL_OPTION, ""), [])
 
 
-def read_labelled_file(path: Path, options: ReadOptions, verbatim: bool = False) -> LabelledFile:
-    """With `verbatim`, each row that has a text and a label is an example, and each label is one class."""
-    columns = [
-        Column.named(TEXT_OPTION, options.text_column, TEXT_NAMES),
-        Column.named(PAIR_OPTION, options.pair_column, PAIR_NAMES, required=False),
-        Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES),
-        VERDICT_COLUMN,
-    ]
-    reading, rows = Reading(path.name, verbatim=verbatim), []
-    with_line_breaks: list[tuple[int, str]] = []
+def text_columns(given: Sequence[str | None], trained_on: Sequence[str], is_pair: bool | None) -> list[Column]:
+    """For each text, the `given` column, or else the one that a model was trained on, or else one with a usual name."""
+    columns = []
+    options = [(TEXT_OPTION, given[0], TEXT_NAMES), (PAIR_OPTION, given[1], PAIR_NAMES)]
+    for side, (option, name, usual) in enumerate(options[: 1 if is_pair is False else 2]):
+        if name or side >= len(trained_on):
+            columns.append(Column.named(option, name, usual, required=side == 0 or bool(is_pair)))
+            continue
+        # A model trained on `headline` must not read `description`, which is another text. It accepts only plain names.
+        is_usual = name_key(trained_on[side]) in map(name_key, usual)
+        others = [name for name in (usual if is_usual else _PLAIN_NAMES[side]) if name != trained_on[side]]
+        columns.append(Column(option, (trained_on[side], *others), ranked=1 + (others[0] == usual[0])))
+    return columns
+
+
+def read_labelled_file(
+    path: Path,
+    options: ReadOptions,
+    verbatim: bool = False,
+    kind: Kind | None = None,
+    known: Sequence[str] = (),
+    trained_on: Sequence[str] = (),
+) -> LabelledFile:
+    """Without a `kind`, the labels decide it. With `verbatim`, each row that has a text and a label is an example.
+
+    A file to score on comes with the `known` labels, and with the text columns that a saved model was `trained_on`.
+    """
+    texts = text_columns((options.text_column, options.pair_column), trained_on, is_pair=None)
+    label = Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES)
+    reading = Reading(path.name, verbatim=verbatim)
+    try:
+        table = read_table(path, [*texts, label, VERDICT_COLUMN], options.encoding, reading)
+        table = iter(accepted_rows(counted(table, f"Reading {path.name}"), reading))
+    except UserError:
+        if reading.taken or kind == "regression":  # the label column was found, or nothing else will do
+            raise
+        reading = Reading(path.name, verbatim=verbatim)
+        if not (marked := read_label_columns(path, texts, label, options, reading, known)):
+            raise
+        table = iter(marked)
+        if not (kind or all(len(cells[-1]) == 1 for _, cells in marked)):  # with one mark in each row, they are classes
+            kind = "multi"
+    examples, with_line_breaks = _examples(table, path, reading)
+
+    sides = 2 if options.pair_column or any(len(text) == 2 for _, text, _ in examples) else 1
+    if sides == 1:
+        reading.taken.pop(PAIR_OPTION, None)
+    cells = LabelCells(
+        ((line, cell) for line, text, cell in examples if text[0] and len(text) == sides), path, verbatim
+    )
+    are_names = verbatim or bool(reading.class_names)
+    kind = kind or ("single" if verbatim else cells.kind(are_names))
+    labels_of, rows = cells.read(kind, known), []
+    for line, text, cell in examples:
+        if cell not in labels_of or len(text) < sides or not text[0]:
+            reading.count("skipped {} rows without a text or a label", line)
+            continue
+        rows.append(Row(line, text, labels_of[cell]))
+        if not labels_of[cell]:
+            reading.count("read {} rows without a label as examples to which no label applies", line)
+    if not any(row.labels for row in rows):
+        raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
+    if not are_names:
+        if format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
+            _check_possible_comments(rows, path, reading, kind)
+        spelled = {one.casefold() for cell, labels in labels_of.items() for one in (*labels, str(cell)) if one}
+        _refuse_swallowed_rows(with_line_breaks, spelled, path)
+    return LabelledFile(rows, reading, kind)
+
+
+def _examples(
+    table: Iterable[tuple[int, Sequence[Any]]], path: Path, reading: Reading
+) -> tuple[list[tuple[int, tuple[str, ...], Cell]], list[tuple[int, str]]]:
+    """Each row's number, texts and label cell, and the texts that run over several lines as they were written."""
 
     @lru_cache(maxsize=4096)  # a file has few labels, and spells each very often
-    def labels_in_text(cell: str) -> list[str]:
-        return [label_text(cell)] if verbatim or reading.class_names else labels_in(cell)
+    def plain_cell(cell: str) -> Cell:
+        text = unicodedata.normalize("NFKC", cell_text(cell))
+        items = None if reading.verbatim or reading.class_names else written_list(text)
+        return text if items is None else items
 
-    table = counted(read_table(path, columns, options.encoding, reading), f"Reading {path.name}")
-    for line, (text, pair, cell, _) in accepted_rows(table, reading):
+    examples, with_line_breaks = [], []
+    for line, (text, pair, cell, *_) in table:
         if not (isinstance(text, str) and isinstance(cell, str) and (pair is None or isinstance(pair, str))):
             refuse_nested([text, pair, *(cell if isinstance(cell, list) else [cell])], path, line)
-        labels = labels_in_text(cell) if isinstance(cell, str) else labels_in(cell)
-        if len(labels) > 1:
-            raise _several_labels(path, line, str(cell))
+            cell = cell if isinstance(cell, list) else cell_text(cell)
         if isinstance(text, str) and "\n" in text:
             with_line_breaks.append((line, text))
         second = "" if pair is None else cell_text(pair)
-        rows.append(Row(line, (cell_text(text), second) if second else (cell_text(text),), labels[0] if labels else ""))
-
-    sides = 2 if options.pair_column or any(len(row.text) == 2 for row in rows) else 1
-    if sides == 1:
-        reading.taken.pop(PAIR_OPTION, None)
-    rows = _complete_rows(rows, sides, reading)
-    if not rows:
-        raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
-    file = LabelledFile(rows, reading)
-    if verbatim or file.class_names:
-        return file
-    if format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
-        _check_possible_comments(rows, path, reading)
-    spelled = {row.label: row.line for row in reversed(rows)}
-    first_lines: dict[str, int] = {}
-    for label in sorted(spelled, key=spelled.__getitem__):
-        first_lines.setdefault(label.casefold(), spelled[label])
-    _require_classes(first_lines, path)
-    _refuse_swallowed_rows(with_line_breaks, first_lines, path)
-    return file
+        texts = (cell_text(text), second) if second else (cell_text(text),)
+        examples.append((line, texts, plain_cell(cell) if isinstance(cell, str) else list_cell(cell)))
+    return examples, with_line_breaks
 
 
 def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
@@ -103,50 +155,17 @@ def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
         raise UserError(f"{path}, row {line}, holds a {type(nested[0]).__name__} where one text or label belongs.")
 
 
-def _complete_rows(rows: list[Row], sides: int, reading: Reading) -> list[Row]:
-    """Leave out rows without a text or a label."""
-    no_label = ("",) if reading.verbatim or any(row.label == "+" for row in rows) else ("", _NO_AGREEMENT)
-    whole = []
-    for row in rows:
-        if row.label in no_label or len(row.text) < sides or not row.text[0]:
-            reading.count("skipped {} rows without a text or a label", row.line)
-        else:
-            whole.append(row)
-    return whole
-
-
-def _check_possible_comments(rows: list[Row], path: Path, reading: Reading) -> None:
+def _check_possible_comments(rows: list[Row], path: Path, reading: Reading, kind: Kind) -> None:
     """A real text may start with #, so such a row stays. It is in doubt if no other row has its label."""
-    marked = [row for row in rows if row.text[0].startswith("# ") or row.label.startswith("# ")]
-    counts = Counter(row.label.casefold() for row in rows) if marked else Counter()
+    marked = [row for row in rows if row.text[0].startswith("# ") or (row.labels and row.labels[0].startswith("# "))]
+    counts = Counter(label.casefold() for row in rows for label in row.labels) if marked else Counter()
     for row in marked:
-        if counts[row.label.casefold()] == 1:
+        if kind != "regression" and (lone := [label for label in row.labels if counts[label.casefold()] == 1]):
             raise UserError(
-                f"{path}, row {row.line}, starts with #, and no other row has its label {row.label[:40]!r}. "
+                f"{path}, row {row.line}, starts with #, and no other row has its label {lone[0][:40]!r}. "
                 "If it is a comment, delete it. If it is an example, pass --verbatim."
             )
         reading.count(KEPT_COMMENTS, row.line)
-
-
-def _several_labels(path: Path, line: int, cell: str) -> UserError:
-    return UserError(
-        f"{path}, row {line}: {cell[:60]!r} holds several labels, and multi-label data cannot be trained on yet. "
-        "Give each row one label. If this is the name of one class, pass --verbatim."
-    )
-
-
-def _require_classes(first_lines: dict[str, int], path: Path) -> None:
-    """Refuse labels that are really numeric scores or lists of labels."""
-    several = joined_label(first_lines)
-    if several and not is_fraction(several):  # 3,8 could be a list or a number; the next message names both
-        raise _several_labels(path, first_lines[several], several)
-    if number := next(filter(is_fraction, first_lines), None):
-        raise UserError(
-            f"{path}, row {first_lines[number]}: the label {number!r} is a number with a fraction"
-            f"{', or holds several labels' if ',' in number else ''}. A classifier needs one class in each row, and "
-            "regression on a file of your own is not possible yet. Round the numbers, or pass --verbatim if each "
-            "is the name of a class."
-        )
 
 
 def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:

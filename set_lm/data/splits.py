@@ -1,6 +1,6 @@
-"""The splits of a labelled data set, and the two ways to hold out those that it lacks.
+"""The splits of a labelled data set, and the ways to hold out those that it lacks.
 
-Both ways move whole groups of examples, so that copies of an example (see `leaks.py`) stay in one split.
+All of them move whole groups of examples, so that copies of an example (see `leaks.py`) stay in one split.
 """
 
 from collections import defaultdict
@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
+_MOST_RANGES, _ROWS_IN_A_RANGE = 10, 20  # a regression's rows are stratified by ranges of their values
 
 
 @dataclass(frozen=True)
@@ -17,23 +18,61 @@ class TextSplit:
     """One split of a data set for classification or regression."""
 
     texts: list[tuple[str, ...]]
-    labels: np.ndarray | None  # class numbers or values; None for a test set without labels
+    # (rows,) class numbers, (rows, labels) float32 zeros and ones, or (rows,) values. None for an unlabelled test set.
+    labels: np.ndarray | None
+    groups: np.ndarray | None = None  # (rows,): copies share a number, in all labelled splits of a data set
 
     def rows(self, mask: np.ndarray) -> "TextSplit":
-        return TextSplit(list(compress(self.texts, mask.tolist())), None if self.labels is None else self.labels[mask])
+        labels, groups = (None if values is None else values[mask] for values in (self.labels, self.groups))
+        return TextSplit(list(compress(self.texts, mask.tolist())), labels, groups)
+
+    def followed_by(self, other: "TextSplit") -> "TextSplit":
+        """The rows of two splits of one data set, as one split."""
+        labels, groups = (
+            None if first is None or second is None else np.concatenate([first, second])
+            for first, second in ((self.labels, other.labels), (self.groups, other.groups))
+        )
+        return TextSplit(self.texts + other.texts, labels, groups)
+
+
+def _strata(labels: np.ndarray) -> np.ndarray:
+    """What a split keeps in proportion: each row's class, its rarest label (-1 for none), or the range of its value."""
+    if labels.ndim == 2:
+        rarest_first = np.argsort(labels.sum(0), kind="stable")
+        return np.where(labels.any(1), labels.astype(bool)[:, rarest_first].argmax(1), -1)
+    if labels.dtype.kind == "f":
+        ranges = min(max(len(labels) // _ROWS_IN_A_RANGE, 1), _MOST_RANGES)
+        return np.searchsorted(np.sort(labels), labels) * ranges // len(labels)
+    return labels
+
+
+def _groups_by_stratum(labels: np.ndarray, groups: np.ndarray) -> dict[int, list[int]]:
+    by_stratum = defaultdict(list)
+    for group, stratum in dict(zip(groups.tolist(), _strata(labels).tolist(), strict=True)).items():
+        by_stratum[stratum].append(group)
+    return by_stratum
 
 
 def stratified_holdout(labels: np.ndarray, classes: list[str], groups: np.ndarray, share: float) -> np.ndarray:
-    """A mask of the rows to hold out: `share` of each class's groups. Each class keeps at least one for training."""
-    by_class = defaultdict(list)
-    for group, label in dict(zip(groups.tolist(), labels.tolist(), strict=True)).items():
-        by_class[label].append(group)
+    """A mask of the rows to hold out: `share` of each stratum's groups. Each keeps at least one for training."""
+    by_stratum = _groups_by_stratum(labels, groups)
     generator, held_out = np.random.default_rng(0), []
-    for label in sorted(by_class, key=lambda label: classes[label].casefold()):
-        members = by_class[label]
+    # Classes are drawn in the order of their names, so that the split does not depend on how a file numbers them.
+    for stratum in sorted(by_stratum, key=(lambda one: classes[one].casefold()) if labels.dtype.kind == "i" else None):
+        members = by_stratum[stratum]
         count = min(max(round(share * len(members)), 1), len(members) - 1)
         held_out.append(generator.permutation(members)[:count])
     return np.isin(groups, np.concatenate(held_out))
+
+
+def stratified_folds(split: TextSplit, folds: int, seed: int = 0) -> np.ndarray:
+    """Each row's fold for cross-validation, from 0. A fold is empty only if there are fewer groups than folds."""
+    assert split.labels is not None and split.groups is not None
+    by_stratum, generator = _groups_by_stratum(split.labels, split.groups), np.random.default_rng(seed)
+    dealt = np.concatenate([generator.permutation(by_stratum[stratum]) for stratum in sorted(by_stratum)])
+    fold_of_group = np.zeros(dealt.max() + 1, np.int64)
+    fold_of_group[dealt] = np.arange(len(dealt)) % folds
+    return fold_of_group[split.groups]
 
 
 def random_holdouts(groups: np.ndarray, splits: list[str], share: float, seed: int) -> dict[str, np.ndarray]:

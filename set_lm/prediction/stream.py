@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import yaml
 
 from set_lm.checkpoints.finding import FINAL, model_folder
-from set_lm.data.columns import Column, has_columns, name_key
-from set_lm.data.labelled_file import PAIR_NAMES, PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
+from set_lm.data.columns import Column, has_columns
+from set_lm.data.labelled_file import TEXT_NAMES, refuse_nested, text_columns
 from set_lm.data.labels import cell_text
 from set_lm.data.reading import Reading
 from set_lm.data.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
@@ -30,7 +30,6 @@ from .output import readable, write_csv, write_json_lines
 from .predictor import Predictor
 
 _TEXTS_AT_ONCE = 512
-_PLAIN_NAMES = (("text", "sentence", "sentence1", "text1", "text_a"), ("text_pair", "sentence2", "text2", "text_b"))
 
 Input = tuple[int | None, Text]  # a table's texts come with their row number, since its empty rows are skipped
 
@@ -57,7 +56,8 @@ def predict(config: PredictConfig) -> None:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
     trained_on = predictor.model.config.text_columns or _columns_named_in_run(config.model)
     if path and _is_table(path, named or trained_on, config.encoding):
-        texts = _read_rows(path, _columns(config, trained_on, task.takes_pairs), config.encoding)
+        columns = text_columns((config.text_column, config.pair_column), trained_on, task.takes_pairs)
+        texts = _read_rows(path, columns, config.encoding)
     else:
         texts = _read_texts(path, config.encoding, task.takes_pairs)
     batches = (_answer(predictor, batch) for batch in as_they_come(texts))
@@ -112,21 +112,6 @@ def _is_table(path: Path | None, names: list[str], encoding: str) -> bool:
     with open_text(path, encoding) as file:
         header = next(checked_lines(file, path), "").split("\t")
     return len(header) > 1 and has_columns(header, [Column("", (name,)) for name in names])
-
-
-def _columns(config: PredictConfig, trained_on: list[str], is_pair: bool | None) -> list[Column]:
-    """The column that the user names, or else the one that the model was trained on, or else one with a usual name."""
-    columns = []
-    options = [(TEXT_OPTION, config.text_column, TEXT_NAMES), (PAIR_OPTION, config.pair_column, PAIR_NAMES)]
-    for side, (option, given, usual) in enumerate(options[: 1 if is_pair is False else 2]):
-        if given or side >= len(trained_on):
-            columns.append(Column.named(option, given, usual, required=side == 0 or bool(is_pair)))
-            continue
-        # A model trained on `headline` must not read `description`, which is another text. It accepts only plain names.
-        is_usual = name_key(trained_on[side]) in map(name_key, usual)
-        others = [name for name in (usual if is_usual else _PLAIN_NAMES[side]) if name != trained_on[side]]
-        columns.append(Column(option, (trained_on[side], *others), ranked=1 + (others[0] == usual[0])))
-    return columns
 
 
 def _read_rows(path: Path, columns: list[Column], encoding: str) -> Iterator[Input]:

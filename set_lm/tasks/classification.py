@@ -2,32 +2,37 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor
 
-from set_lm.data.batches import Batch, Examples
+from set_lm.data.batches import Batch, Examples, has_label
 from set_lm.data.bulk_encoding import encode_split
 from set_lm.data.encoding import encode_texts
 from set_lm.data.splits import TextSplit
 from set_lm.errors import UserError
 from set_lm.model.heads import SetForSequenceClassification
-from set_lm.model.tokens import IGNORED
 
-from .inference import run_model, softmax
-from .metrics import class_details, confusion, score
+from .calibration import Calibration, fit_label_probabilities, fit_temperature
+from .inference import run_model, sigmoid, softmax
+from .metrics import LabelSets, class_details, confusion, score
 from .task import Answer, Scores, Text, Usage, label_settings, labels_of, text_fields
 
-# These are the values of `problem_type` in transformers. Only a model trained elsewhere can be multi-label so far.
+# These are the values of `problem_type` in transformers.
 SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
-CLASS_METRICS = ("accuracy", "macro_f1", "matthews_correlation")
+METRICS = {  # the main one comes first
+    SINGLE_LABEL: ("accuracy", "macro_f1", "matthews_correlation"),
+    MULTI_LABEL: ("macro_f1", "micro_f1", "exact_match"),
+    REGRESSION: ("pearson", "spearmanr", "mae", "rmse"),
+}
+CLASS_METRICS = METRICS[SINGLE_LABEL]
 
 
-def _class_metrics(gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    return {metric: score(metric, gold, predicted) for metric in CLASS_METRICS}
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels) or "(no label)"
 
 
 def _padded_logits(model: Any, batch: Batch) -> Tensor:
@@ -44,7 +49,11 @@ class Classification:
     problem_type: str
     takes_pairs: bool | None
     top_k: int | None = None
-    compute_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] = _class_metrics  # the main one comes first
+    compute_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None  # replaces `METRICS`
+    thresholds: list[float] | None = None  # the probability above which each of several labels applies; 0.5 if unset
+    # A regression is trained on (target - mean) / std. Its logits are in the target's units only once calibrated.
+    target_mean: float = 0.0
+    target_std: float = 1.0
 
     @classmethod
     def of_model(cls, config: Any, name: str, top_k: int | None) -> Self:
@@ -52,22 +61,40 @@ class Classification:
         problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE_LABEL)
         if top_k and problem_type == REGRESSION:
             raise UserError(f"{name} predicts values, so it has no labels to rank. Leave --top_k out.")
-        return cls(labels_of(config, name), problem_type, config.takes_pairs, top_k)
+        thresholds = config.label_thresholds if problem_type == MULTI_LABEL else None
+        if thresholds is not None and len(thresholds) != config.num_labels:
+            raise UserError(f"The label_thresholds of {name} must hold one number for each of its labels.")
+        return cls(labels_of(config, name), problem_type, config.takes_pairs, top_k, thresholds=thresholds)
 
     @property
     def model_settings(self) -> dict[str, Any]:
         return label_settings(self.labels) | {"problem_type": self.problem_type, "takes_pairs": self.takes_pairs}
 
     def encode(self, tokenizer: Any, name: str, split: TextSplit, max_length: int) -> tuple[Examples, list[str]]:
-        examples, was_cut = encode_split(tokenizer, split.texts, max_length, split.labels, f"Tokenizing the {name} set")
+        targets = split.labels
+        if self.problem_type == REGRESSION and targets is not None:
+            targets = (targets - self.target_mean) / self.target_std
+        examples, was_cut = encode_split(tokenizer, split.texts, max_length, targets, f"Tokenizing the {name} set")
         note = f"{was_cut.sum():,} of {len(was_cut):,} {name} texts were cut to {max_length} tokens."
         return examples, [note] if was_cut.any() else []
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
-        return (model.losses(_padded_logits(model, batch), batch.labels) * (batch.labels != IGNORED)).sum()
+        return (model.losses(_padded_logits(model, batch), batch.labels) * has_label(batch.labels)).sum()
 
     def logits(self, model: Any, examples: Examples, batch: Batch) -> np.ndarray:
         return _padded_logits(model, batch)[: len(examples)].cpu().numpy()
+
+    def calibrate(self, split: TextSplit, logits: np.ndarray) -> Calibration:
+        """Fit on the logits of rows that the model was not trained on. A regression only gets its units back."""
+        assert split.labels is not None
+        if self.problem_type == REGRESSION:
+            return Calibration(self.target_std, np.array([self.target_mean]))
+        fit = fit_label_probabilities if self.problem_type == MULTI_LABEL else fit_temperature
+        return fit(logits.astype(np.float64), split.labels)
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        """The task that decodes `calibration.logits(...)`, or the logits of a model that it was folded into."""
+        return replace(self, thresholds=calibration.thresholds, target_mean=0.0, target_std=1.0)
 
     def _answers(self, logits: np.ndarray) -> list[Answer]:
         if self.problem_type == REGRESSION:
@@ -75,8 +102,9 @@ class Classification:
                 return [{"label": None, "score": value} for value in logits[:, 0].tolist()]
             return [{"scores": dict(zip(self.labels, values, strict=True))} for values in logits.tolist()]
         if self.problem_type == MULTI_LABEL:
-            sigmoids = np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
-            chosen = [self._top_labels(row, int((row > 0.5).sum())) for row in sigmoids]
+            sigmoids = sigmoid(logits)
+            applies = sigmoids > np.array(self.thresholds or 0.5)
+            chosen = [self._top_labels(row * mask, mask.sum()) for row, mask in zip(sigmoids, applies, strict=True)]
             scores = [self._top_labels(row, self.top_k) for row in sigmoids] if self.top_k else chosen
             return [{"labels": list(names), "scores": shown} for names, shown in zip(chosen, scores, strict=True)]
         probabilities = softmax(logits)
@@ -93,39 +121,55 @@ class Classification:
     def _with_examples(self, split: TextSplit, answers: list[Answer]) -> list[Answer]:
         answers = [text_fields(text) | answer for text, answer in zip(split.texts, answers, strict=True)]
         if split.labels is not None:
-            for answer, gold in zip(answers, split.labels.tolist(), strict=True):
-                answer["gold"] = gold if self.problem_type == REGRESSION else self.labels[gold]
+            for answer, gold in zip(answers, self._gold(split.labels), strict=True):
+                answer["gold"] = gold
         return answers
+
+    def _gold(self, labels: np.ndarray) -> list[Any]:
+        if self.problem_type == MULTI_LABEL:
+            return [[self.labels[number] for number in np.flatnonzero(row)] for row in labels]
+        return labels.tolist() if self.problem_type == REGRESSION else [self.labels[one] for one in labels.tolist()]
 
     def decode(self, split: TextSplit, logits: np.ndarray) -> list[Answer]:
         return self._with_examples(split, self._answers(logits))
 
     def majority(self, train: TextSplit, split: TextSplit) -> list[Answer]:
         assert train.labels is not None
+        answer: Answer
         if self.problem_type == REGRESSION:
-            return self._with_examples(split, [{"score": train.labels.mean()}] * len(split.texts))
-        return self._with_examples(
-            split, [{"label": self.labels[np.bincount(train.labels).argmax()]}] * len(split.texts)
-        )
+            answer = {"label": None, "score": float(train.labels.mean())}
+        elif self.problem_type == MULTI_LABEL:
+            answer = {"labels": [self.labels[train.labels.sum(0).argmax()]]}
+        else:
+            answer = {"label": self.labels[np.bincount(train.labels).argmax()]}
+        return self._with_examples(split, [answer] * len(split.texts))
 
     def score(self, name: str, answers: list[Answer]) -> Scores:
+        numbers, names = self.model_settings["label2id"], METRICS[self.problem_type]
+        if self.problem_type == MULTI_LABEL:
+            right, given = ([{numbers[one] for one in answer[key]} for answer in answers] for key in ("gold", "labels"))
+            sets = LabelSets(right, given, self.labels)
+            metrics = {metric: sets.score(metric) for metric in names}
+            return Scores(metrics, sets.details(f"{name} example"), partial(sets.score, names[0]), sets.is_wrong)
         if is_regression := self.problem_type == REGRESSION:
             gold, predicted = (np.array([answer[key] for answer in answers]) for key in ("gold", "score"))
             details, errors = {}, abs(predicted - gold)
         else:
-            numbers = self.model_settings["label2id"]
             gold, predicted = (np.array([numbers[answer[key]] for answer in answers]) for key in ("gold", "label"))
             table = confusion(gold, predicted, len(self.labels))
             counts = np.stack([table.diagonal(), table.sum(0), table.sum(1)])
-            details, errors = (
-                class_details(self.labels, counts, self.labels, table, f"{name} example"),
-                predicted != gold,
-            )
-        metrics = self.compute_metrics(gold, predicted)
+            details = class_details(self.labels, counts, self.labels, table, f"{name} example")
+            errors = predicted != gold
+        if self.compute_metrics:
+            metrics = self.compute_metrics(gold, predicted)
+        else:
+            metrics = {metric: score(metric, gold, predicted) for metric in names}
         return Scores(metrics, details, partial(score, next(iter(metrics)), gold, predicted), errors, is_regression)
 
     def describe(self, answer: Answer) -> tuple[str, str, str]:
         text = " | ".join(answer[name] for name in ("text", "text_pair") if name in answer)
+        if self.problem_type == MULTI_LABEL:
+            return text, _listed(answer["gold"]), _listed(answer["labels"])
         return text, str(answer["gold"]), answer["label"] or f"{answer['score']:.2f}"
 
     def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
@@ -142,7 +186,7 @@ class Classification:
         if "label" in answer:
             text = f"{answer['label'] or ''}  {answer['score']:.3f}  {text}".lstrip()
         elif "labels" in answer:
-            text = f"{', '.join(answer['labels']) or '(no label)'}  {text}"
+            text = f"{_listed(answer['labels'])}  {text}"
         scores = ", ".join(f"{label} {value:.3f}" for label, value in answer.get("scores", {}).items())
         return f"{text}\n  {scores}" if scores else text
 

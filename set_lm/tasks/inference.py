@@ -21,3 +21,7 @@ def run_model(model: Any, examples: Examples, compute: Callable[[Any, Examples, 
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
     return weights / weights.sum(-1, keepdims=True)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

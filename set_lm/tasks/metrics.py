@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+ERROR_METRICS = ("mae", "rmse")  # these are in the units of a regression's target, and lower is better
+
 
 def _ratio(top: Any, bottom: Any) -> Any:
     """Dividing by 0 gives 0, as in scikit-learn and seqeval."""
@@ -23,14 +25,18 @@ def precision_recall_f1(hits: Any, predicted: Any, gold: Any) -> dict[str, Any]:
     return {name: score.tolist() for name, score in scores.items()}
 
 
+def _by_class(classes: list[str], counts: np.ndarray) -> dict[str, Any]:
+    columns = zip(classes, counts.T, strict=True)
+    return {name: precision_recall_f1(*column) | {"support": int(column[2])} for name, column in columns}
+
+
 def class_details(classes: list[str], counts: np.ndarray, labels: list[str], table: np.ndarray, unit: str) -> dict:
     """The `details` of `Scores`. `counts` is (3, classes): how many items are correct, predicted and true.
 
     `table` is the confusion matrix between `labels`, and `unit` names what it counts, such as "test word".
     """
-    by_class = zip(classes, counts.T, strict=True)
     details: dict[str, Any] = {
-        "classes": {name: precision_recall_f1(*column) | {"support": int(column[2])} for name, column in by_class},
+        "classes": _by_class(classes, counts),
         "confusion": {"labels": labels, "counts": table.tolist()},
     }
     if len(predicted := np.flatnonzero(table.sum(0))) == 1:
@@ -58,12 +64,16 @@ def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
 
 
 def score(metric: str, gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """`metric` is pearson, spearmanr, accuracy, matthews_correlation, f1 (of class 1) or macro_f1."""
+    """`metric` is pearson, spearmanr, mae, rmse, accuracy, matthews_correlation, f1 (of class 1) or macro_f1."""
     weights = np.ones(len(gold)) if weights is None else weights
     if metric == "pearson":
         return _correlation(gold, predicted, weights)
     if metric == "spearmanr":
         return _correlation(_ranks(gold, weights), _ranks(predicted, weights), weights)
+    if metric == "mae":
+        return float(np.average(abs(predicted - gold), weights=weights))
+    if metric == "rmse":
+        return float(np.average((predicted - gold) ** 2, weights=weights) ** 0.5)
     table = confusion(gold, predicted, max(gold.max(), predicted.max(), 1) + 1, weights)
     hits, in_gold, in_predicted, total = table.diagonal(), table.sum(1), table.sum(0), table.sum()
     if metric == "accuracy":
@@ -73,3 +83,38 @@ def score(metric: str, gold: np.ndarray, predicted: np.ndarray, weights: np.ndar
         return float(_ratio(hits.sum() * total - in_gold @ in_predicted, np.sqrt(spread)))
     f1 = _ratio(2 * hits, in_gold + in_predicted)
     return float({"f1": f1[1], "macro_f1": f1[in_gold + in_predicted > 0].mean()}[metric])
+
+
+class LabelSets:
+    """The true and the predicted labels of multi-label examples, each as a set of label numbers."""
+
+    def __init__(self, gold: list[set[int]], predicted: list[set[int]], labels: list[str]) -> None:
+        self._labels, self._predicted = labels, predicted
+        self.is_wrong = np.array([right != given for right, given in zip(gold, predicted, strict=True)])
+        hits = [right & given for right, given in zip(gold, predicted, strict=True)]
+        # Lists of (example, label) keep a bootstrap sample quick to score, however many labels there are.
+        self._pairs = [
+            np.array([(row, label) for row, one in enumerate(sets) for label in one], np.int64).reshape(-1, 2).T
+            for sets in (hits, predicted, gold)
+        ]
+
+    def _counts(self, weights: np.ndarray) -> np.ndarray:
+        """(3, labels): how often each label is correct, predicted and true."""
+        return np.stack([np.bincount(labels, weights[rows], len(self._labels)) for rows, labels in self._pairs])
+
+    def score(self, metric: str, weights: np.ndarray | None = None) -> float:
+        """`metric` is exact_match, micro_f1, or macro_f1, which leaves out labels that are never true or predicted."""
+        weights = np.ones(len(self.is_wrong)) if weights is None else weights
+        if metric == "exact_match":
+            return float(np.average(~self.is_wrong, weights=weights))
+        hits, predicted, gold = self._counts(weights)
+        if metric == "micro_f1":
+            return float(_ratio(2 * hits.sum(), predicted.sum() + gold.sum()))
+        return float(_ratio(_ratio(2 * hits, predicted + gold).sum(), np.count_nonzero(predicted + gold)))
+
+    def details(self, unit: str) -> dict[str, Any]:
+        """As `class_details`. There is no confusion matrix, as a wrong label does not replace any one right label."""
+        details: dict[str, Any] = {"classes": _by_class(self._labels, self._counts(np.ones(len(self.is_wrong))))}
+        if all(labels == self._predicted[0] for labels in self._predicted):
+            details["warning"] = f"predicts {'the same labels' if self._predicted[0] else 'no label'} for every {unit}"
+        return details
