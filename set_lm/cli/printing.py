@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from rich.table import Table
 
 from set_lm.progress import duration, points, shown_score
 from set_lm.scoring import remarks as wording
+from set_lm.tasks.metrics import ERROR_METRICS
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus
@@ -106,21 +108,35 @@ def _show_details(details: dict[str, Any]) -> None:
         _table(["true \\ predicted", *labels], ([label, *row] for label, row in zip(labels, counts, strict=True)))
 
 
+def _score_cells(summary: dict[str, Any], split: str, metric: str, baselines: list[str]) -> list[str]:
+    """A score with any spread over the seeds, its interval, and the score of each of the `baselines`."""
+    shown, stored = partial(wording.shown_number, metric=metric), wording.stored_baselines(summary)
+    spread = f" ± {shown(summary['spread'][split][metric])}" if summary.get("spread") else ""
+    interval = wording.shown_interval(summary.get("intervals", {}).get(split, {}).get(metric, []), metric)
+    theirs = (shown(stored[name][split][metric]) if name in stored else "" for name in baselines)
+    return [shown(summary[split][metric]) + spread, interval, *theirs]
+
+
+def _score_header(baselines: list[str]) -> list[str]:
+    return ["metric", "score", "95% interval", *(wording.BASELINE_TITLES[name] for name in baselines)]
+
+
 def _show_score_table(results: dict[str, dict[str, Any]]) -> None:
-    baselines = {name: wording.stored_baselines(summary) for name, summary in results.items()}
-    shown = [kind for kind in wording.BASELINE_TITLES if any(kind in stored for stored in baselines.values())]
-    rows = []
-    for name, summary in results.items():
-        for split in summary["details"]:
-            intervals = summary.get("intervals", {}).get(split, {})
-            for metric, score in summary[split].items():
-                spread = f" ± {points(summary['spread'][split][metric])}" if summary["spread"] else ""
-                interval = wording.shown_interval(intervals.get(metric, []))
-                theirs = {kind: points(scores[split][metric]) for kind, scores in baselines[name].items()}
-                cells = (points(score) + spread, interval, *(theirs.get(kind, "") for kind in shown))
-                rows.append((name, split, metric, *cells, f"{summary['lr']:g}"))
-    titles = [wording.BASELINE_TITLES[kind] for kind in shown]
-    _table(["task", "split", "metric", "score", "95% interval", *titles, "lr"], rows, text_columns=3)
+    stored = {name for summary in results.values() for name in wording.stored_baselines(summary)}
+    baselines = [name for name in wording.BASELINE_TITLES if name in stored]
+    rows = (
+        (name, split, metric, *_score_cells(summary, split, metric, baselines), f"{summary['lr']:g}")
+        for name, summary in results.items()
+        for split in summary["details"]
+        for metric in summary[split]
+    )
+    _table(["task", "split", *_score_header(baselines), "lr"], rows, text_columns=3)
+
+
+def _units(summaries: Iterable[dict[str, Any]]) -> str:
+    metrics = {metric for summary in summaries for split in summary["details"] for metric in summary[split]}
+    errors = [metric for metric in ERROR_METRICS if metric in metrics]
+    return "Scores are in percent" + (f" ({' and '.join(errors)} in the target's units)" if errors else "")
 
 
 def _score_remarks(summary: dict[str, Any]) -> list[str]:
@@ -148,7 +164,7 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
     if any(_loses_to_tfidf(summary) for summary in results.values()):
         _line(wording.ADVICE)
     seeds = f", as the mean and standard deviation of {config.seeds} seeds" if config.seeds > 1 else ""
-    _line(f"Scores are in percent{seeds}. The results are in {config.out}.")
+    _line(f"{_units(results.values())}{seeds}. The results are in {config.out}.")
 
 
 def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
@@ -156,7 +172,7 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     for name, variant in comparison["variants"].items():
         judged: tuple[str, ...] = ()
         if "interval" in variant:
-            interval = wording.shown_interval(variant["interval"], "+")
+            interval = wording.shown_interval(variant["interval"], sign="+")
             judged = (points(variant["difference"], "+"), interval, variant["verdict"])
         own_interval = wording.shown_interval(variant["score_interval"])
         rows.append((name, f"{variant['lr']:g}", points(variant["mean"]), own_interval, *judged))

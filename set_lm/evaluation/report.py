@@ -38,7 +38,7 @@ summary { font-weight: 600; cursor: pointer; margin: .6rem 0 }
 <tr><td>{{ name }}<td class="number">{{ variant.lr }}<td class="number">{{ variant.mean | points }}
 <td class="number">{{ variant.score_interval | interval }}
 {% if variant.interval %}<td class="number">{{ variant.difference | points("+") }}
-<td class="number">{{ variant.interval | interval("+") }}
+<td class="number">{{ variant.interval | interval(sign="+") }}
 <td>{{ variant.verdict }}{% else %}<td><td><td>{% endif %}
 {% endfor %}
 </table>

@@ -10,8 +10,14 @@ import yaml
 from set_lm.checkpoints.finding import FINAL
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
-from set_lm.progress import shown_score
-from set_lm.scoring.remarks import BASELINE_TITLES, MAJORITY, loss_warnings, shown_interval, stored_baselines
+from set_lm.scoring.remarks import (
+    BASELINE_TITLES,
+    MAJORITY,
+    loss_warnings,
+    shown_interval,
+    shown_with_unit,
+    stored_baselines,
+)
 from set_lm.storage.files import read_record
 from set_lm.tasks.task import Usage
 from set_lm.text.tokenizer import SetTokenizer
@@ -133,8 +139,8 @@ def _score_table(scores: Scores) -> str:
     ]
     lines = [f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
     for row in scores.rows:
-        theirs = (shown_score(row.metric, row.baselines[name]) if row.baselines else "" for name in baselines)
-        own = [shown_score(row.metric, row.value), *[shown_interval(row.interval)] * has_intervals]
+        theirs = (shown_with_unit(row.baselines[name], row.metric) if row.baselines else "" for name in baselines)
+        own = [shown_with_unit(row.value, row.metric), *[shown_interval(row.interval, row.metric)] * has_intervals]
         lines.append(f"| {' | '.join([row.split, row.metric, *own, *theirs])} |")
     return "\n".join(lines)
 

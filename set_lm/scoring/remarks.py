@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from set_lm.progress import points
+from set_lm.progress import points, shown_score
+from set_lm.tasks.metrics import ERROR_METRICS
 
 MAJORITY, TFIDF = "majority", "tfidf"
 BASELINE_TITLES = {TFIDF: "TF-IDF baseline", MAJORITY: "majority baseline"}
@@ -19,8 +20,19 @@ def stored_baselines(metrics: dict[str, Any]) -> dict[str, Any]:
     return {name: stored[name] for name in BASELINE_TITLES if stored.get(name) is not None}
 
 
-def shown_interval(interval: list[float], sign: str = "") -> str:
-    return " to ".join(points(end, sign) for end in interval)
+def shown_number(value: float, metric: str = "", sign: str = "") -> str:
+    """A score in percent without the % sign, or a regression's error in the units of its target."""
+    if metric not in ERROR_METRICS:
+        return points(value, sign)
+    return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.3g}"
+
+
+def shown_with_unit(value: float, metric: str) -> str:
+    return shown_number(value, metric) if metric in ERROR_METRICS else shown_score(metric, value)
+
+
+def shown_interval(interval: list[float], metric: str = "", sign: str = "") -> str:
+    return " to ".join(shown_number(end, metric, sign) for end in interval)
 
 
 def is_below(score: float, other: float) -> bool:
@@ -42,5 +54,5 @@ def lead_remark(metric: str, split: str, lead: dict[str, Any]) -> str:
     low, high = lead["interval"]
     return (
         f"Against the TF-IDF baseline, the {split} {metric} is {points(lead['difference'], '+')} points "
-        f"(95% interval {shown_interval(lead['interval'], '+')}){', which is within noise' * (low <= 0 <= high)}."
+        f"(95% interval {shown_interval(lead['interval'], sign='+')}){', which is within noise' * (low <= 0 <= high)}."
     )

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
-from sklearn.metrics import precision_recall_curve
 from sklearn.svm import LinearSVC
 
 from set_lm.data.splits import VALIDATION, TextSplit
+from set_lm.tasks.calibration import fit_label_probabilities
 from set_lm.tasks.classification import MULTI_LABEL, REGRESSION, Classification
+from set_lm.tasks.inference import sigmoid
 from set_lm.tasks.task import Answer
 
 from .tfidf_features import features_of
@@ -19,14 +20,15 @@ from .tfidf_features import features_of
 # The classifiers of all labels together read about this many nonzero features. Past it, each reads only some rows.
 _WORK_LIMIT = 200_000_000
 _LEAST_NEGATIVES = 2_000
+_CERTAIN = 10.0  # the margin of a label that all training rows have, or that none has
 _TYPICAL_FEATURES = 30  # the number of a label's features by which we look for the rows that resemble it
 
 
 def tfidf_answers(task: Classification, train: TextSplit, splits: dict[str, TextSplit]) -> dict[str, list[Answer]]:
     """Fit the baseline on `train`, and answer each of `splits` in the form that `task.score` takes.
 
-    As for a fine-tuned model, the split called `validation` chooses the thresholds of a multi-label task. Without
-    that split, no label but those of `train` is read.
+    In a multi-label task, the split called `validation` chooses the thresholds, by the same rule as for a fine-tuned
+    model. Otherwise no label but those of `train` is read.
     """
     assert train.labels is not None
     rows, ends = len(train.texts), np.cumsum([len(split.texts) for split in splits.values()]).tolist()
@@ -39,13 +41,12 @@ def tfidf_answers(task: Classification, train: TextSplit, splits: dict[str, Text
     if task.problem_type == REGRESSION:
         given = [{"score": value} for value in Ridge().fit(known, train.labels).predict(new).tolist()]
     elif task.problem_type == MULTI_LABEL:
-        given = [{"labels": []} for _ in range(new.shape[0])]
-        for number, margins in enumerate(_margins(known, train.labels.T.astype(bool), len(task.labels), new, True)):
-            threshold = 0.0
-            if VALIDATION in splits and (gold := splits[VALIDATION].labels) is not None:
-                threshold = _best_threshold(margins[places[VALIDATION]], gold[:, number])
-            for row in np.flatnonzero(margins >= threshold):
-                given[row]["labels"].append(task.labels[number])
+        margins = np.column_stack(list(_margins(known, train.labels.T > 0, len(task.labels), new, True)))
+        applies = margins > 0
+        if VALIDATION in splits and (gold := splits[VALIDATION].labels) is not None:
+            calibration = fit_label_probabilities(margins[places[VALIDATION]], gold)
+            applies = sigmoid(calibration.logits(margins)) > np.array(calibration.thresholds)
+        given = [{"labels": [task.labels[number] for number in np.flatnonzero(row)]} for row in applies]
     else:
         members = (train.labels == number for number in range(len(task.labels)))
         best, winners = np.full(new.shape[0], -np.inf), np.zeros(new.shape[0], int)
@@ -73,7 +74,7 @@ def _margins(
     by_feature = known.tocsc() if most_negatives < rows else None
     for has_label in members:
         if (positives := has_label.sum()) in (0, rows):
-            yield np.full(new.shape[0], np.inf if positives else -np.inf)
+            yield np.full(new.shape[0], _CERTAIN if positives else -_CERTAIN)
             continue
         features, targets = known, has_label
         if rows - positives > most_negatives:
@@ -104,12 +105,3 @@ def _with_closest_negatives(
     chosen = has_label.copy()
     chosen[candidates] = chosen[np.random.default_rng(0).choice(np.flatnonzero(~has_label), count // 2)] = True
     return chosen
-
-
-def _best_threshold(margins: np.ndarray, gold: np.ndarray) -> float:
-    """The threshold that gives a label its best F1. It lies halfway between two margins."""
-    if not gold.any() or not np.isfinite(margins).all():
-        return 0.0
-    precision, recall, thresholds = precision_recall_curve(gold, margins)
-    best = np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1])
-    return float(thresholds[max(best - 1, 0) : best + 1].mean())

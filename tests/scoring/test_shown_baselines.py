@@ -52,3 +52,13 @@ def test_a_comparison_fits_the_baseline_once_and_shows_it(cli, options, fits, tm
         assert (
             "Every variant loses" in text and shown_interval(comparison["variants"]["none"]["score_interval"]) in text
         )
+
+
+def test_a_regressions_errors_are_shown_in_its_own_units(cli, options, tmp_path):
+    rows = [(text, 250_000 * (label == "praise") + row + 0.5) for row, (text, label) in enumerate(made_up.reviews(60))]
+    write_csv(tmp_path / "a.csv", [("text", "label"), *rows])
+    shown = cli("finetune", *options, "--train.lr", 0)
+    cli("export", tmp_path / "out", "--out", tmp_path / "export")
+    error = read_json(tmp_path / "out/metrics.json")["majority_baseline"]["validation"]["mae"]
+    assert error > 1000 and "mae and rmse in the target's units" in shown
+    assert f" {error:,.0f} " in shown and f"| {error:,.0f} |" in (tmp_path / "export/README.md").read_text()

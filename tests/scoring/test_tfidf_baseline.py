@@ -6,7 +6,7 @@ import pytest
 from set_lm.data.splits import TextSplit
 from set_lm.scoring import tfidf_baseline
 from set_lm.scoring.tfidf_baseline import tfidf_answers
-from set_lm.tasks.classification import REGRESSION, SINGLE_LABEL, Classification
+from set_lm.tasks.classification import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Classification
 from tests import made_up
 
 
@@ -18,7 +18,7 @@ def answers_to_last_fifth(texts, labels, names, kind=SINGLE_LABEL):
     rows, is_new = split_of(texts, labels), np.arange(len(texts)) >= 0.8 * len(texts)
     task = Classification(names, kind, None)
     answers = tfidf_answers(task, rows.rows(~is_new), {"test": rows.rows(is_new)})["test"]
-    return answers, None if kind == REGRESSION else task.score("test", answers).metrics
+    return answers, task.score("test", answers).metrics
 
 
 def test_chinese_is_learned_also_without_character_ngrams(monkeypatch):
@@ -78,3 +78,17 @@ def test_with_many_classes_each_is_fitted_on_few_rows_and_still_learned(monkeypa
     labels = [names.index(" ".join(text.split()[1:3])) for text in texts]
     assert answers_to_last_fifth(texts, labels, names)[1]["accuracy"] > 0.95
     assert len(sizes) == 80 and max(sizes) < 450
+
+
+def test_several_labels_are_learned_and_the_dev_set_chooses_their_thresholds():
+    texts, names = made_up.sentences(600), ["dog", "box", "garden", "never", "The"]
+    rows = split_of(texts, np.array([[name in text for name in names] for text in texts], np.float32))
+    task, third = Classification(names, MULTI_LABEL, None), np.arange(600) // 200
+    train, dev, test = (rows.rows(third == number) for number in range(3))
+    for splits in ({"test": test}, {"validation": dev, "test": test}):
+        answers = tfidf_answers(task, train, splits)["test"]
+        assert task.score("test", answers).metrics["macro_f1"] > 0.95
+        assert all("The" in answer["labels"] and "never" not in answer["labels"] for answer in answers)
+    dev.labels[:, 0] = 1
+    answers = tfidf_answers(task, train, {"validation": dev, "test": test})["test"]
+    assert all("dog" in answer["labels"] for answer in answers)
