@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -94,9 +95,16 @@ def _delimiter(top: list[str], columns: Sequence[Column], default: str) -> str:
     headers = {
         mark: max((len(row) for row in rows if has_columns(row, columns)), default=0) for mark, rows in tables.items()
     }
-    if any(headers.values()):
+    # A number in place of a name may be any cell of a table without a header, so it shows nothing.
+    if any(headers.values()) and any(column.required and column.number is None for column in columns):
         return max(choices, key=headers.__getitem__)
-    return max(choices, key=lambda mark: sum(len(row) > 1 for row in tables[mark]))
+
+    def evenness(mark: str) -> tuple[int, int]:
+        """How many lines split into equally many cells. In a tie, the mark that a space follows is punctuation."""
+        width, count = next(iter(Counter(len(row) for row in tables[mark] if row).most_common(1)), (0, 0))
+        return (count, -sum(mark + " " in line for line in top)) if width > 1 else (0, 0)
+
+    return max(choices, key=evenness)
 
 
 def remove_spreadsheet_quotes(rows: list[list[str]]) -> None:

@@ -40,13 +40,16 @@ class Reading:
         self.header: list[str] = []
         self.taken: dict[str, str] = {}  # the name of each column that was read, by its option
         self.class_names: dict[str, list[str]] = {}  # by column, where the file's schema names its numbered classes
+        self.unit = "line"  # what the rows' numbers count
         self.remarks: list[str] = []
         self._counts: Counter[str] = Counter()
         self._first_rows: dict[str, list[int]] = defaultdict(list)
 
-    def find(self, header: Sequence[Any], columns: Sequence[Column], where: object) -> list[int | None]:
+    def find(
+        self, header: Sequence[Any], columns: Sequence[Column], where: object, may_lack_header: bool = False
+    ) -> list[int | None]:
         """Call `find_columns`, and remember which columns were taken."""
-        places = find_columns(header, columns, where)
+        places = find_columns(header, columns, where, may_lack_header)
         self.header = [str(name) for name in header if not is_blank(name)]
         for column, place in zip(columns, places, strict=True):
             if place is not None:

@@ -63,11 +63,16 @@ def _first_undecodable_line(path: Path, encoding: str) -> str:
         return ""
 
 
+def require_text(text: str, name: object) -> None:
+    if "\0" in text:
+        raise UserError(f"{name} holds NUL bytes: it is not a text file, or it is UTF-16. Save it as UTF-8.")
+
+
 def checked_lines(file: TextIO, name: object) -> Iterator[str]:
     """The file's lines, refusing binary data and lines past the limit before they fill memory."""
     for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARS + 1), ""), start=1):
         if len(line) > MAX_LINE_CHARS:
             raise UserError(f"{name}, line {number}, is longer than the limit of {MAX_LINE_CHARS:,} characters.")
-        if number == 1 and "\0" in line:
-            raise UserError(f"{name} holds NUL bytes: it is not a text file, or it is UTF-16. Save it as UTF-8.")
+        if number == 1:
+            require_text(line, name)
         yield line.removeprefix("\ufeff") or "\n"  # files that were joined keep a byte-order mark each

@@ -247,7 +247,7 @@ def test_a_sentences_predicates_stay_in_one_split(tmp_path):
             r"line 1: the predicate \[1\]",
         ),
         ({"a.jsonl": '{"tokens": ["a"], "frames": 1}'}, "line 1: its frames must be a list"),
-        ({"a.csv": "sentence_id,words,labels\n0,The,B-X\n0,dog,I-X\n1,It,O\n"}, "Every sentence in .* is one word"),
+        ({"a.csv": "sentence_id,words,labels\n0,The,B-X\n1,dog,I-X\n2,It,O\n"}, "Every sentence in .* is one word"),
         ({"a/train.txt": "[A: x] y", "a/train_test.txt": "[A: x] z"}, "could be the train or the test set"),
         ({"a.txt": "a B-X O\nb I-X B-X\n"}, "the roles X in both column 2 and column 3.*--label_column"),
         ({"a.txt": "a O\nb B-X\n#tag 0\nc O\n"}, "line 3: '0' is no BIO tag"),

@@ -19,6 +19,7 @@ from tests.fake_hub import parquet
 COLUMNS = [Column("--text_column", ("text", "sentence", "claim")), Column("--label_column", ("label",))]
 ROWS = [["NA", "a"], ["null", "b"], ["007", "1"], ['He said "no", twice; ok', "a"], ["two\nlines", "b"], ["Café", "a"]]
 TABLE = [["text", "label"], *ROWS]
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 
 
 def delimited(rows, **options):
@@ -67,6 +68,14 @@ VARIANTS = {
     "escaped.xlsx": workbook([[cell.replace("\n", "_x000A_") for cell in row] for row in TABLE]),
     "trailing.csv": delimited([TABLE[0], *([*row, ""] for row in ROWS)]),
     "a.jsonl": "\n\n".join(json.dumps({"Label": label, "text": text}) for text, label in ROWS),
+    "array.json": json.dumps(RECORDS),
+    "indented.JSON": "\ufeff\r\n" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n"),
+    "joined.json": json.dumps(RECORDS[:2]) + "\n" + json.dumps(RECORDS[2:], indent=1),
+    "objects.json": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "arrays.json": json.dumps(TABLE),
+    "pandas.json": json.dumps({name: dict(enumerate(row[name] for row in RECORDS)) for name in TABLE[0]}),
+    "pandas-split.json": json.dumps({"columns": TABLE[0], "index": list(range(len(ROWS))), "data": ROWS}),
     "a.parquet": parquet(dict(zip(TABLE[0], zip(*ROWS, strict=True), strict=True))),
     "a.xlsx": workbook([["Notes"]], [["Claims"], [], *([None, *row] for row in TABLE)]),
 }
@@ -98,7 +107,12 @@ def test_another_encoding_is_named(tmp_path):
         ("a.csv", "text,label,notes\nfine,a,\nWell, yes,b,\n", "line 3, has 4 cells"),
         ("a.csv", "id,kind,tag\n1,claim,label\n2,post,x\n", "no column called"),
         ("a.tsv", 'text\tlabel\n"a\t1\nb"\t0\n', "line 2: a quote opens here"),
-        ("a.jsonl", '[{"text": "x"}]', "line 1, holds a list"),
+        ("a.jsonl", '{"text": "x", "label": "a"}\n[{"text": "x"}]', "line 2, holds a list"),
+        ("a.json", '[\n{"text": "x", "label": "a"},\n]', "line 3, column 1, is not JSON"),
+        ("a.json", '[{"text": "x", "label": "a"}, 7]', "record 2, is a int"),
+        ("a.csv", "It works,a\nIt broke,b\n", "If there is no header.*each column's number.*--text_column 1"),
+        ("a.docx", b"PK", r"cannot be read \(\.docx\)"),
+        ("a.spacy", b"PK", "spaCy"),
         ("a.xlsx", workbook(TABLE, TABLE), "several sheets"),
         ("a.xlsx", b"text,label", "as a workbook"),
         ("a.xls", b"", "Save it as"),
@@ -110,7 +124,7 @@ def test_ambiguous_files_name_the_cause(tmp_path, name, data, message):
         read(tmp_path, name, data)
 
 
-@pytest.mark.parametrize("name", ["clean.csv", "quoted.tsv", "a.jsonl", "a.parquet", "a.arrow", "a.xlsx"])
+@pytest.mark.parametrize("name", ["clean.csv", "quoted.tsv", "a.jsonl", "array.json", "a.parquet", "a.arrow", "a.xlsx"])
 @settings(max_examples=100)
 @given(st.randoms(use_true_random=True), st.sampled_from(b'"\t\n,{\0\xe9'))
 def test_a_file_with_a_wrong_byte_is_read_or_refused_by_name(tmp_path, name, generator, byte):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from set_lm.errors import UserError
@@ -11,8 +11,9 @@ from set_lm.progress import counted
 
 from ..columns import Column, find_columns
 from ..delimited import remove_spreadsheet_quotes
+from ..headers import SKIPPED_COMMENTS
 from ..reading import Reading, listed
-from ..tables import ERROR_CELLS, SKIPPED_COMMENTS
+from ..tables import ERROR_CELLS
 from .id_columns import Line, holds_ids, split_by_ids
 from .spans import TAG, Sentence, spans_of, tagged_sentence
 
@@ -20,7 +21,8 @@ _HEADER_WORDS = ("word", "words", "token", "tokens", "form", "text")
 _SENTENCE_COMMENT = re.compile(r"#\s*(?:sent_id|id|text)\s*=", re.IGNORECASE)
 _CONLLU_ID = re.compile(r"(\d+)(?:([-.])\d+)?")
 _CONLLU_COLUMNS = 10
-_LONG_SENTENCE = 200  # words
+_TITLE_LINES = 5
+LONG_SENTENCE = 200  # words
 SKIPPED_ERRORS = "skipped {} sentences with a spreadsheet's error, such as #N/A, in place of their words"
 
 
@@ -103,7 +105,7 @@ def read_conll(
 
     blocks = _blocks(rows, width, word_at, tag_at, reading)
     blocks = split_by_ids(blocks, {*range(width)} - {word_at, tag_at, *with_tags}, word_at)
-    if len(blocks) == 1 and len(blocks[0]) > _LONG_SENTENCE:
+    if len(blocks) == 1 and len(blocks[0]) > LONG_SENTENCE:
         reading.remarks.append(
             f"no empty line separates its {len(blocks[0]):,} words, so they were read as one sentence"
         )
@@ -133,12 +135,20 @@ def _check_tags(first_lines: dict[str, int], lines: list[str], path: Path) -> No
 
 
 def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
-    """The header, if there is one, and the lines. A header that concatenated files repeat ends a sentence."""
-    first = next((cells for _, cells in rows if _is_plain(cells)), [])
-    names = list(map(str.lower, first))
-    if any(map(TAG.fullmatch, first)) or set(names).isdisjoint(_HEADER_WORDS):
+    """The header, if there is one, and the lines without a title above it.
+
+    A header that concatenated files repeat ends a sentence.
+    """
+    plain = (line for line in rows if _is_plain(line[1]))
+    above_tags = list(takewhile(lambda line: not any(map(TAG.fullmatch, line[1])), islice(plain, _TITLE_LINES + 1)))
+    headers = [line for line in above_tags if any(cell.lower() in _HEADER_WORDS for cell in line[1])]
+    if not headers:
         return [], rows
-    return first, [(number, [] if list(map(str.lower, cells)) == names else cells) for number, cells in rows]
+    start, header = headers[-1]
+    names = list(map(str.lower, header))
+    return header, [
+        (number, [] if number < start or list(map(str.lower, cells)) == names else cells) for number, cells in rows
+    ]
 
 
 def _named_place(option: str, name: str | None, header: list[str], width: int, path: Path) -> int | None:

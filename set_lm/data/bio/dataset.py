@@ -1,31 +1,24 @@
-"""A whole data set of labelled spans: finding the files of each split, and holding out the splits that it lacks."""
+"""A whole data set of labelled spans: reading each split, and holding out the splits that it lacks."""
 
-import re
 from dataclasses import dataclass, replace
 from itertools import chain, compress
-from pathlib import Path
 
 import numpy as np
 
 from set_lm.errors import UserError
-from set_lm.hub import HUB_PREFIX, split_names
 from set_lm.progress import say
 
 from ..labels import spellings
 from ..leaks import ModelView, copy_groups, overlaps_between
 from ..read_options import ReadOptions
 from ..reading import commonest, excerpt
+from ..split_sources import SPLIT_NAMES, split_sources
 from ..splits import TEST, TRAIN, VALIDATION, random_holdouts
 from ..tables import require_encoding_applies
-from .readers import BioFile, data_entries, read_hub_split, read_path
+from .readers import BioFile, read_source
 from .spans import Sentence, bracketed_words
 
 HELD_OUT_SHARE = 0.15
-_SPLIT_NAMES = {
-    TRAIN: re.compile("(?<!cons)(?<!res)train"),
-    VALIDATION: re.compile(r"dev(?!ice)|(?<![a-z])e?val(?![a-z])|valid|testa(?![a-z])"),
-    TEST: re.compile("(?<!la)test(?!a(?![a-z]))"),
-}
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class BioDataset:
                 f"{len(np.unique(copies)):,} apart. In a CoNLL file, an empty line must end each sentence."
             )
         splits = self.given | {split: list(compress(self.given[TRAIN], side)) for split, side in sides.items()}
-        crossing = overlaps_between({split: copies[sides[split]] for split in _SPLIT_NAMES if split in sides})
+        crossing = overlaps_between({split: copies[sides[split]] for split in SPLIT_NAMES if split in sides})
         return _with_one_spelling_of_each_role(splits), [*crossing, *overlaps_between(self.groups)]
 
 
@@ -55,10 +48,9 @@ def read_bio(data: str, options: ReadOptions, view: ModelView | None = None) -> 
     notes: list[str] = []
     files = _read_files(data, options, notes)
     notes += dict.fromkeys(note for file in chain(*files.values()) for note in file.reading.notes)
-    files = {split: files[split] for split in _SPLIT_NAMES if split in files}
     given = {split: [sentence for file in files[split] for sentence in file.sentences] for split in files}
     _require_usable(given, data, notes)
-    for split in (split for split in _SPLIT_NAMES if split not in given):
+    for split in (split for split in SPLIT_NAMES if split not in given):
         notes.append(f"The data has no {split} set; {HELD_OUT_SHARE:.0%} of the sentences were held out for it.")
     _say_what_was_read(files, given)
     texts = {split: [(" ".join(one.words),) for one in sentences] for split, sentences in given.items()}
@@ -76,18 +68,13 @@ def _with_one_spelling_of_each_role(splits: dict[str, list[Sentence]]) -> dict[s
             sentence, spans=tuple(span._replace(role=roles[span.role.casefold()]) for span in sentence.spans)
         )
 
-    return {split: list(map(respelled, splits[split])) for split in _SPLIT_NAMES}
+    return {split: list(map(respelled, splits[split])) for split in SPLIT_NAMES}
 
 
 def _read_files(data: str, options: ReadOptions, notes: list[str]) -> dict[str, list[BioFile]]:
-    if data.startswith(HUB_PREFIX):
-        require_encoding_applies(options.encoding, [])
-        return _read_hub(data.removeprefix(HUB_PREFIX), options, notes)
-    if options.hub_config:
-        raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {data} is local. Leave it out.")
-    paths = _split_paths(Path(data).expanduser(), notes)
-    files = {split: [file for path in paths[split] for file in read_path(path, options)] for split in paths}
-    require_encoding_applies(options.encoding, (file.path for file in chain(*files.values())))
+    sources = split_sources(data, options.hub_config, notes)
+    files = {split: [file for source in sources[split] for file in read_source(source, options)] for split in sources}
+    require_encoding_applies(options.encoding, (file.source for file in chain(*files.values())))
     return files
 
 
@@ -102,8 +89,8 @@ def _require_usable(splits: dict[str, list[Sentence]], data: str, notes: list[st
         notes.append(f"Every tag of the {split} set is O, so any model's F1 on it is 0.")
     if all(len(sentence.words) == 1 for sentence in splits[TRAIN]):
         raise UserError(
-            f"Every sentence in {data} is one word. A table needs a sentence in each row; with a word a line, "
-            "save it as tab-separated text, with an empty line between sentences."
+            f"Every sentence in {data} is one word. With a word in each row, the words of a sentence need the "
+            "same id in a column called sentence_id, or an empty row after them."
         )
 
 
@@ -116,34 +103,3 @@ def _say_what_was_read(files: dict[str, list[BioFile]], splits: dict[str, list[S
     say(f"Spans by role: {commonest(span.role for sentence in splits[TRAIN] for span in sentence.spans)}")
     example = next(sentence for sentence in splits[TRAIN] if sentence.spans)
     say(f"An example: {excerpt(bracketed_words(example.words, example.spans))}")
-
-
-def _split_named(name: str) -> str | None:
-    fitting = [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(name.lower())]
-    if len(fitting) > 1:
-        raise UserError(f"By its name, {name} could be the {' or the '.join(fitting)} set. Rename it.")
-    return fitting[0] if fitting else None
-
-
-def _split_paths(path: Path, notes: list[str]) -> dict[str, list[Path]]:
-    if not path.exists():
-        raise UserError(f"There is no file or folder {path}. For a dataset on the Hub, write {HUB_PREFIX}{path}.")
-    entries = data_entries(path) if path.is_dir() else []
-    named = {split: [entry for entry in entries if _split_named(entry.name) == split] for split in _SPLIT_NAMES}
-    if named[TRAIN]:
-        if others := [entry.name for entry in entries if not _split_named(entry.name)]:
-            notes.append(f"Not read, since their names name no split: {', '.join(others)}.")
-        return {split: paths for split, paths in named.items() if paths}
-    if held_out := named[VALIDATION] + named[TEST]:
-        raise UserError(f"{path} has {held_out[0].name}, but nothing with `train` in its name.")
-    return {TRAIN: [path]}
-
-
-def _read_hub(name: str, options: ReadOptions, notes: list[str]) -> dict[str, list[BioFile]]:
-    files: dict[str, list[BioFile]] = {}
-    for hub_split in split_names(name, options.hub_config):
-        if split := _split_named(hub_split):
-            files.setdefault(split, []).append(read_hub_split(name, hub_split, options))
-        else:
-            notes.append(f"The split {hub_split!r} was not read, since its name is none of train, dev and test.")
-    return files

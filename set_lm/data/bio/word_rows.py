@@ -1,0 +1,115 @@
+"""Tables with a word and its tag in each row, in which ids or empty rows show where the sentences end."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import accumulate, groupby, islice
+from typing import Any
+
+from set_lm.errors import UserError
+
+from ..columns import Column, name_key
+from ..labels import cell_text
+from ..read_options import ReadOptions
+from ..reading import Reading
+from ..tables import Table, read_table
+from .conll import LONG_SENTENCE
+from .id_columns import Line, split_by_ids
+from .spans import TAG, Sentence, spans_of, tagged_sentence
+
+WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
+_TAG_NAMES = ("tag", "tags", "label", "labels", "ner_tag", "ner_tags", "ner", "bio", "bio_tag", "bio_tags", "iob")
+_ID_ENDING = r"(?:id|idx|index|no\.?|nr|num|number|#)?"
+_SENTENCE_ID = re.compile(rf"(?:sentence|sent|utterance){_ID_ENDING}")
+_DOCUMENT_ID = re.compile(rf"(?:document|doc|file|article|paragraph){_ID_ENDING}")
+_ROWS_TO_JUDGE = 200
+
+
+def read_word_rows(table: Table, header: list[str], options: ReadOptions, reading: Reading) -> list[Sentence] | None:
+    """The table's sentences, or None if its rows do not each hold one word and one tag."""
+    keys = list(map(name_key, header))
+
+    def named(given: str | None, usual: Sequence[str]) -> list[str]:
+        if given:
+            is_position = given.isdecimal() and given not in header
+            return header[int(given) - 1 : int(given)] if is_position else named(None, [given])
+        return [header[keys.index(key)] for key in map(name_key, usual) if key in keys]
+
+    words, tag_names = named(options.text_column, WORD_NAMES), named(options.label_column, _TAG_NAMES)
+    if not (words and tag_names) or len(set(keys)) < len(keys):
+        return None
+    columns = [Column(name, (name,), required=name in (words[0], *tag_names), is_given=True) for name in header]
+    word_at, rows = header.index(words[0]), read_table(table, columns, options.encoding, reading)
+    top = list(islice(rows, _ROWS_TO_JUDGE))
+    with_tags = [name for name in tag_names if _mostly(top, header.index(name), _is_tag)]
+    if not (with_tags and _mostly(top, word_at, _is_word)):
+        return None
+    if any(_holds_several_tags(cells[header.index(with_tags[0])]) for _, cells in top):
+        return None  # sentences, most of which are one word long
+    if len(with_tags) > 1:
+        raise UserError(f"{table} has tags in {' and '.join(map(repr, with_tags))}. Choose one with --label_column.")
+    tag_at = header.index(with_tags[0])
+    reading.taken = {"--text_column": words[0], "--label_column": with_tags[0]}
+    lines = [(number, list(map(cell_text, cells))) for number, cells in (*top, *rows)]
+    blocks = _blocks(lines, header, word_at, tag_at, table, reading)
+    pairs = ([(number, cells[word_at], cells[tag_at]) for number, cells in block] for block in blocks)
+    return [sentence for block in pairs if (sentence := _sentence(block, table, reading))]
+
+
+def _sentence(rows: list[tuple[int, str, str]], table: Table, reading: Reading) -> Sentence | None:
+    """Each row has its number, a word and a tag."""
+    rows = [(number, word, tag) for number, word, tag in rows if (word or tag) and word != "-DOCSTART-"]
+    for number, word, tag in rows:
+        if not word:
+            reading.count("skipped {} sentences in which a word is missing", number)
+            return None
+        if not TAG.fullmatch(tag):
+            spans_of([tag], f"{table}, {reading.unit} {number}")  # raises the usual error
+    return tagged_sentence([word for _, word, _ in rows], [tag for *_, tag in rows], table) if rows else None
+
+
+def _is_tag(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(TAG.fullmatch(cell.strip()))
+
+
+def _holds_several_tags(cell: Any) -> bool:
+    tags = cell_text(cell).split()
+    return len(tags) > 1 and all(map(_is_tag, tags))
+
+
+def _is_word(cell: Any) -> bool:
+    return not isinstance(cell, list | dict) and " " not in cell_text(cell)
+
+
+def _mostly(rows: list[tuple[int, Sequence[Any]]], place: int, fits: Callable[[Any], bool]) -> bool:
+    return sum(fits(cells[place]) for _, cells in rows) > 0.7 * len(rows)
+
+
+def _blocks(
+    lines: list[Line], header: list[str], word_at: int, tag_at: int, table: Table, reading: Reading
+) -> list[list[Line]]:
+    """Group the rows into sentences."""
+    others = [place for place in range(len(header)) if place not in (word_at, tag_at)]
+    sentence_ids = [place for place in others if _SENTENCE_ID.fullmatch(name_key(header[place]))]
+    ids = [*sentence_ids, *(place for place in others if _DOCUMENT_ID.fullmatch(name_key(header[place])))]
+    for place in others:
+        # An id may be written only in the first row of its sentence.
+        if place in ids or (place < word_at and lines[0][1][place]):
+            filled = accumulate((cells[place] for _, cells in lines), lambda above, cell: cell or above)
+            for (_, cells), cell in zip(lines, filled, strict=True):
+                cells[place] = cell
+    if sentence_ids:
+        reading.taken |= {header[place]: header[place] for place in ids}
+        blocks = [list(run) for _, run in groupby(lines, key=lambda line: [line[1][place] for place in ids])]
+        different_ids = {tuple(cells[place] for place in ids) for _, cells in lines}
+        if len(lines) < 2 * len(blocks) and len(blocks) > 1.5 * len(different_ids):
+            raise UserError(f"In {table}, the words of a sentence are not in consecutive rows. Was the table sorted?")
+        return blocks
+    # The reader leaves out empty rows, so a gap in the rows' numbers shows one.
+    runs = groupby(enumerate(lines), key=lambda entry: entry[1][0] - entry[0])
+    blocks = split_by_ids([[line for _, line in run] for _, run in runs], set(others), word_at)
+    if len(blocks) == 1 and len(lines) > LONG_SENTENCE:
+        raise UserError(
+            f"{table} has a word in each row, but nothing shows where a sentence ends. Add a column called "
+            "sentence_id, or an empty row after each sentence."
+        )
+    return blocks
