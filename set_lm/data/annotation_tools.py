@@ -60,7 +60,7 @@ def label_studio_records(
     with damage_reported(f"Could not read {path} as an export of Label Studio"):
         if labels is None:
             return [task and {**task["data"]} for task in tasks]
-        answers = [task and _answer(task, controls, f"{path}, record {n},") for n, task in enumerate(tasks, start=1)]
+        answers = [task and _answer(task, n, controls, reading, path) for n, task in enumerate(tasks, start=1)]
         # Each project names its controls freely, so the only control of its kind gets the usual name.
         kinds = list(controls.values())
         names = {
@@ -77,7 +77,7 @@ def label_studio_records(
     return records
 
 
-def _answer(task: Record, controls: dict[str, str], where: str) -> Record | None:
+def _answer(task: Record, number: int, controls: dict[str, str], reading: Reading, path: Path) -> Record | None:
     """The values of a task's controls, or None if it has no annotation. Controls that are new go into `controls`."""
     annotations = task.get("annotations") or task.get("completions") or []
     annotations = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
@@ -88,10 +88,12 @@ def _answer(task: Record, controls: dict[str, str], where: str) -> Record | None
             if kind := _CONTROL_COLUMNS.get(result["type"]):
                 controls[result["from_name"]] = kind
                 answer.setdefault(result["from_name"], []).extend(_values(result["type"], result["value"]))
+            else:
+                reading.count("did not read {} results that are neither classes nor spans of a text", number)
         answers.append({name: sorted(values, key=str) for name, values in answer.items()})
     if any(answer != answers[0] for answer in answers):
         raise UserError(
-            f"{where} has {len(answers)} annotations that differ (task {task.get('id')}). "
+            f"{path}, record {number}, has {len(answers)} annotations that differ (task {task.get('id')}). "
             "Mark one as the ground truth, or delete the others."
         )
     return answers[0] if answers else None

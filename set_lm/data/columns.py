@@ -12,6 +12,10 @@ LABEL_OPTION = "--label_column"
 _COLUMN_NUMBER = re.compile(r"[0-9]{1,6}")
 
 
+class NoLabels(UserError):
+    """A table has no labels at all, as is usual for the test set of a benchmark."""
+
+
 @dataclass(frozen=True)
 class Column:
     option: str  # the option that names this column
@@ -79,7 +83,7 @@ def missing_column(header: Sequence[Any], column: Column, where: object, may_lac
     if may_lack_header:
         by_number = f", or give each column's number, counted from 1, as in {column.option} 1" if is_option else ""
         advice += f". If there is no header, add a header row{by_number}"
-    return UserError(
+    return (NoLabels if column.option == LABEL_OPTION else UserError)(
         f"{where} has no column called {' or '.join(map(repr, column.names[:4]))}; its header holds {seen}. {advice}."
     )
 

@@ -167,6 +167,7 @@ FULL = [["sentence_id", "words", "pos", "labels"], *word_rows("{}")]
 WORD_TABLES = {
     "sparse.csv": delimited(SPARSE),
     "sparse.tsv": delimited(SPARSE, delimiter="\t"),
+    "sparse-id-last.tsv": delimited([row[::-1] for row in SPARSE], delimiter="\t"),
     "sparse.xlsx": workbook([["Names"], [], *SPARSE]),
     "gaps.csv": delimited([["Names, 2026"], *SPARSE[:3], [], *SPARSE[3:]], delimiter=";"),
     "full.csv": delimited(FULL),

@@ -19,6 +19,8 @@ _WORD_CLASSES = ("upos", "xpos", "deprel")
 def read_conllu_spans(lines: Iterable[str], path: Path, options: ReadOptions, reading: Reading) -> list[Sentence]:
     """`--label_column` may name a key of MISC or a column. In a column such as UPOS, each word is a span of its own."""
     sentences = [sentence for sentence in conllu_sentences(lines, path) if sentence.words]
+    if not sentences:
+        return []
     entries = [[_entries(cells[MISC]) for cells in sentence.words] for sentence in sentences]
     values: dict[str, set[str]] = {}
     for key, value in (entry for sentence in entries for word in sentence for entry in word.items()):

@@ -19,6 +19,7 @@ from .conll import SKIPPED_ERRORS, looks_like_conll, read_conll
 from .conllu_spans import read_conllu_spans
 from .span_tables import BioFile, read_span_table
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
+from .word_rows import has_sparse_ids
 
 _RARELY = 0.1  # a word such as `[Photo:` does not make a CoNLL file a bracketed one
 _LINE_ID = re.compile(r"[A-Za-z_-]{0,12}(\d{1,9})([.):]?)\s")
@@ -44,28 +45,20 @@ def _read_path(path: Path, options: ReadOptions) -> list[BioFile]:
     lines = [] if is_table and suffix != ".tsv" else _lines(path, options)
     filled = [line.strip() for line in lines if not (line.isspace() or line.startswith("#"))]
     with_brackets = sum(bool(BRACKET_OPENING.search(line)) for line in filled)
-    has_sparse_ids = _has_sparse_ids(lines)
-    if with_brackets < _RARELY * len(lines) and not has_sparse_ids and looks_like_conll(lines):
+    is_sparse = has_sparse_ids(lines)
+    if with_brackets < _RARELY * len(lines) and not is_sparse and looks_like_conll(lines):
         sentences = read_conll(lines, path, options.label_column, options.text_column, reading)
         return [BioFile(path, sentences, reading, "a word a line")]
     if suffix == CONLLU_SUFFIX or is_conllu(lines):
         return [BioFile(path, read_conllu_spans(lines, path, options, reading), reading, "CoNLL-U")]
     # Bracketed lines with tabs are a table too. Otherwise their other cells, such as an id, would become words.
-    if is_table or has_sparse_ids or (with_brackets and all("\t" in line for line in filled)):
+    if is_table or is_sparse or (with_brackets and all("\t" in line for line in filled)):
         return [read_span_table(path, options)]
     if not with_brackets:
         raise UserError(f"{path} holds neither [Role: words] brackets nor CoNLL columns with a BIO tag on each line.")
     _refuse_columns(path, options)
     _refuse_ids(lines, filled, path)
     return [BioFile(path, list(_read_brackets(lines, path, reading)), reading, "bracketed text")]
-
-
-def _has_sparse_ids(lines: list[str]) -> bool:
-    """Whether most lines, but not all, open with an empty cell, as when only a sentence's first word has its id."""
-    rows = [line for line in lines if "\t" in line.strip() and not line.startswith("#")]
-    indented = [line.count("\t") for line in rows if line.startswith("\t")]
-    with_id = [line.count("\t") for line in rows if not line.startswith("\t")]
-    return len(indented) > len(with_id) > 0 and with_id[-1] == indented[-1]
 
 
 def _refuse_columns(path: Path, options: ReadOptions) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 from set_lm.errors import UserError
@@ -47,35 +48,42 @@ class BioFile:
 
 def read_span_table(table: Table, options: ReadOptions) -> BioFile:
     """A first reading finds the layout. A table of offsets or of single words is read again, for other columns."""
-    text_column = replace(Column.named(_TEXT_OPTION, options.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES))
     columns = [
-        text_column,
+        replace(Column.named(_TEXT_OPTION, options.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES)),
         Column.named(LABEL_OPTION, options.label_column, _TAG_NAMES, required=False),
         *(Column(name, (name,), required=False) for name in ("frames", "predicate", *_OFFSET_NAMES)),
     ]
-    rows, reading = _rows(table, columns, options)
-    if name := _column_of_offsets(rows, reading):
-        if not options.text_column:
-            text_column = Column(_TEXT_OPTION, _PLAIN_NAMES, ranked=len(_PLAIN_NAMES))
-        # A tool may leave the key out where a text has no spans, so the column is not required in each record.
-        offsets = Column(LABEL_OPTION, (name,), required=name.isdecimal(), is_given=True)
-        rows, reading = _rows(table, [text_column, offsets, Column("tokens", ("tokens",), required=False)], options)
-        sentences = read_offsets(rows, table, reading)
-        return BioFile(table, sentences, reading, "texts with offsets", reading.taken[_TEXT_OPTION])
-    if not any(isinstance(cells[0], list) for _, cells in rows[:1]):
+    rest, reading = _rows(table, columns, options)
+    rows = list(islice(rest, 1))
+    if not any(isinstance(words, list) and (frames or _are_tags(tags)) for _, (words, tags, frames, *_) in rows):
+        rows += rest  # the first row does not settle the layout
+        if name := _column_of_offsets(rows, reading):
+            return _read_offset_table(table, name, options)
         by_word = Reading(table.name)
-        if (of_words := read_word_rows(table, reading.header, options, by_word)) is not None:
-            return BioFile(table, of_words, by_word, "a word a row")
+        if (sentences := read_word_rows(table, reading.header, options, by_word)) is not None:
+            return BioFile(table, sentences, by_word, "a word a row")
+    sentences, has_plain_text = _read_sentence_rows(chain(rows, rest), table, reading)
     for name in _OFFSET_NAMES:
         reading.taken.pop(name, None)
-    sentences, has_plain_text = _read_sentence_rows(rows, table, reading)
     return BioFile(table, sentences, reading, "a table", reading.taken[_TEXT_OPTION] if has_plain_text else None)
 
 
-def _rows(table: Table, columns: list[Column], options: ReadOptions) -> tuple[list[Row], Reading]:
+def _rows(table: Table, columns: list[Column], options: ReadOptions) -> tuple[Iterator[Row], Reading]:
     reading = Reading(table.name)
     rows = counted(read_table(table, [*columns, VERDICT_COLUMN], options.encoding, reading), f"Reading {table.name}")
-    return list(accepted_rows(rows, reading)), reading
+    return iter(accepted_rows(rows, reading)), reading
+
+
+def _read_offset_table(table: Table, name: str, options: ReadOptions) -> BioFile:
+    columns = [
+        replace(Column.named(_TEXT_OPTION, options.text_column, _PLAIN_NAMES), ranked=len(_PLAIN_NAMES)),
+        # A tool may leave the key out where a text has no spans, so only a column's number is required.
+        Column(LABEL_OPTION, (name,), required=name.isdecimal(), is_given=True),
+        Column("tokens", ("tokens",), required=False),
+    ]
+    rows, reading = _rows(table, columns, options)
+    sentences = read_offsets(rows, table, reading)
+    return BioFile(table, sentences, reading, "texts with offsets", reading.taken[_TEXT_OPTION])
 
 
 def _column_of_offsets(rows: list[Row], reading: Reading) -> str | None:

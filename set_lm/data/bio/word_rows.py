@@ -16,12 +16,21 @@ from .conll import LONG_SENTENCE
 from .id_columns import Line, split_by_ids
 from .spans import TAG, Sentence, spans_of, tagged_sentence
 
-WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
+_WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
 _TAG_NAMES = ("tag", "tags", "label", "labels", "ner_tag", "ner_tags", "ner", "bio", "bio_tag", "bio_tags", "iob")
 _ID_ENDING = r"(?:id|idx|index|no\.?|nr|num|number|#)?"
 _SENTENCE_ID = re.compile(rf"(?:sentence|sent|utterance){_ID_ENDING}")
 _DOCUMENT_ID = re.compile(rf"(?:document|doc|file|article|paragraph){_ID_ENDING}")
 _ROWS_TO_JUDGE = 200
+
+
+def has_sparse_ids(lines: list[str]) -> bool:
+    """Whether tab-separated lines have an id only for the first word of each sentence, which makes them no CoNLL."""
+    rows = [line.rstrip("\n").split("\t") for line in lines[:_ROWS_TO_JUDGE] if "\t" in line.strip()]
+    named = (place for cells in rows[:5] for place, cell in enumerate(cells) if _SENTENCE_ID.fullmatch(name_key(cell)))
+    place = next(named, 0)
+    ids = [cells[place].strip() for cells in rows if place < len(cells) == len(rows[-1])]
+    return any(ids[:2]) and 2 * ids.count("") > len(ids)
 
 
 def read_word_rows(table: Table, header: list[str], options: ReadOptions, reading: Reading) -> list[Sentence] | None:
@@ -34,7 +43,7 @@ def read_word_rows(table: Table, header: list[str], options: ReadOptions, readin
             return header[int(given) - 1 : int(given)] if is_position else named(None, [given])
         return [header[keys.index(key)] for key in map(name_key, usual) if key in keys]
 
-    words, tag_names = named(options.text_column, WORD_NAMES), named(options.label_column, _TAG_NAMES)
+    words, tag_names = named(options.text_column, _WORD_NAMES), named(options.label_column, _TAG_NAMES)
     if not (words and tag_names) or len(set(keys)) < len(keys):
         return None
     columns = [Column(name, (name,), required=name in (words[0], *tag_names), is_given=True) for name in header]
