@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 from set_lm.errors import UserError
@@ -103,9 +103,8 @@ def _blocks(
     for place in others:
         # An id may be written only in the first row of its sentence.
         if place in ids or (place < word_at and lines[0][1][place]):
-            filled = accumulate((cells[place] for _, cells in lines), lambda above, cell: cell or above)
-            for (_, cells), cell in zip(lines, filled, strict=True):
-                cells[place] = cell
+            for (_, above), (_, cells) in pairwise(lines):
+                cells[place] = cells[place] or above[place]
     if sentence_ids:
         reading.taken |= {header[place]: header[place] for place in ids}
         blocks = [list(run) for _, run in groupby(lines, key=lambda line: [line[1][place] for place in ids])]
