@@ -24,7 +24,8 @@ def run(command: str, /, **settings: Any) -> Any:
         raise UsageError(f"`{command}` is not a command. Choose one of: {', '.join(COMMANDS)}.")
     request = make_request(command, {name: _paths_as_text(name, value) for name, value in dotted(settings).items()})
     config = make_config(request)
-    with _ONE_AT_A_TIME, _own_training_state() if COMMANDS[command].is_run else nullcontext():
+    uses_runtime = COMMANDS[command].is_run or COMMANDS[command].uses_runtime
+    with _ONE_AT_A_TIME, _own_training_state() if uses_runtime else nullcontext():
         return function_named(COMMANDS[command].job)(config_for_run(request, config))
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
-from set_lm.evaluation.config import BlimpConfig
+from set_lm.evaluation.config import BlimpConfig, EvaluateBioConfig, EvaluateClassifyConfig
 from set_lm.export.config import ExportConfig
 from set_lm.finetuning import config as finetuning
 from set_lm.prediction.config import PredictConfig
@@ -27,12 +27,14 @@ class Command:
     main_options: str  # the few that most users need, which --help lists first
     positionals: dict[str, str] = field(default_factory=dict)  # the settings given by position, and their names in help
     is_run: bool = False  # whether its --out is a run's folder, which the same command resumes
+    uses_runtime: bool = False  # whether it sets up devices and precision as a run does, although it is none
     unused_options: str | None = None  # the function that finds options without effect, as module:function
 
 
 _TASKS = {"tasks": "[TASK...]"}
 _TUNE_OPTIONS = "model data out config train.epochs train.lr seeds"
 _COMPARE = ("evaluation.compare:compare", "show_comparison", f"{_TUNE_OPTIONS} variants")
+_EVALUATE = ("evaluation.evaluate:evaluate", "show_evaluation", "model data out text_column label_column")
 _finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 
 COMMANDS = {
@@ -51,6 +53,8 @@ COMMANDS = {
     "evaluate blimp": Command(
         BlimpConfig, "evaluation.blimp:evaluate_blimp", "show_blimp", "model data out", is_run=True
     ),
+    "evaluate classify": Command(EvaluateClassifyConfig, *_EVALUATE, uses_runtime=True),
+    "evaluate bio": Command(EvaluateBioConfig, *_EVALUATE, uses_runtime=True),
     "finetune glue": _finetuning(
         finetuning.GlueConfig, "finetuning.glue:finetune_glue", "show_scores", _TUNE_OPTIONS, _TASKS
     ),

@@ -167,6 +167,18 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
     _line(f"{_units(results.values())}{seeds}. The results are in {config.out}.")
 
 
+def show_evaluation(config: Any, metrics: dict[str, Any]) -> None:
+    if details := metrics["details"]["test"]:
+        _show_details(details)
+    baselines = list(wording.stored_baselines(metrics))
+    rows = ((metric, *_score_cells(metrics, "test", metric, baselines)) for metric in metrics["test"])
+    _table(_score_header(baselines), rows)
+    for remark in _score_remarks(metrics) + [wording.ADVICE] * _loses_to_tfidf(metrics):
+        _line(remark)
+    results = f" The results are in {config.out}." if config.out else ""
+    _line(f"{_units([metrics])}, on {metrics['examples']:,} examples.{results}")
+
+
 def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
     rows = []
     for name, variant in comparison["variants"].items():

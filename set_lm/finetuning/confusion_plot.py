@@ -1,7 +1,11 @@
 """A picture of a confusion matrix."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
+from set_lm.storage.files import write_bytes
 from set_lm.storage.png import png_bytes
 
 _MOST_CLASSES = 40
@@ -26,3 +30,9 @@ def confusion_png(labels: list[str], counts: list[list[int]]) -> bytes:
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, table[shown[row], shown[column]], ha="center", va="center", fontsize=7, color=colour)
     return png_bytes(figure)
+
+
+def write_confusion_plots(folder: Path, details_by_split: dict[str, Any]) -> None:
+    for split, details in details_by_split.items():
+        if "confusion" in details:
+            write_bytes(folder / f"confusion-{split}.png", confusion_png(**details["confusion"]))

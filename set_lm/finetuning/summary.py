@@ -18,7 +18,7 @@ from set_lm.tasks.task import Answer
 from set_lm.training.log import LOG, PLOT
 from set_lm.training.run_folder import METRICS
 
-from .confusion_plot import confusion_png
+from .confusion_plot import write_confusion_plots
 from .labelled_data import LabelledData
 
 RUNS = "runs"
@@ -27,6 +27,10 @@ _baselines_by_data: dict[int, dict[str, AnswersBySplit]] = {}
 
 def read_predictions(folder: Path, split: str) -> list[Answer]:
     return list(map(json.loads, (folder / f"predictions-{split}.jsonl").read_bytes().splitlines()))
+
+
+def write_predictions(folder: Path, split: str, answers: list[Answer]) -> None:
+    write_bytes(folder / f"predictions-{split}.jsonl", "".join(json.dumps(one) + "\n" for one in answers).encode())
 
 
 def baselines_of(data: LabelledData) -> dict[str, AnswersBySplit]:
@@ -75,8 +79,6 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
     install_model(source / FINAL, out / FINAL, earlier_sources=list(out.glob(f"{RUNS}/*/{FINAL}")))
     for file in (*source.glob("predictions-*.jsonl"), source / LOG, source / PLOT):
         write_bytes(out / file.name, file.read_bytes())
-    for split, details in best["details"].items():
-        if "confusion" in details:
-            write_bytes(out / f"confusion-{split}.png", confusion_png(**details["confusion"]))
+    write_confusion_plots(out, best["details"])
     write_json(out / METRICS, summary)
     return summary
