@@ -21,6 +21,7 @@ from . import objective
 from .config import PretrainConfig
 from .dry_run import estimate_run
 from .examples import Masker
+from .longer_runs import lengthen_run
 from .pairs import PairSampler
 from .sampled_softmax import SampledSoftmax
 from .warm_start import embeddings_source, start_fingerprints, starting_model, with_true_shape
@@ -42,6 +43,7 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
         return estimate_run(training, corpus, runtime)
     identity = identity_of(config, data=f"the corpus {corpus.fingerprint}")
     identity[MODEL_FILES] = runtime.on_main(lambda: start_fingerprints(config.model, corpus, is_resuming))
+    runtime.on_main(lambda: lengthen_run(out, identity, config.train))
     with claimed(out, identity, config, runtime):
         record = runtime.on_main(lambda: read_run(out))
         if identity[MODEL_FILES] and record and MODEL_FILES not in record["identity"]:
@@ -89,6 +91,7 @@ def make_training(
         batch=lambda step: masker.draw(sampler, step * schedule.batch_size, schedule.batch_size),
         validate=partial(objective.validate, model, validation, runtime),
         validate_every=max(schedule.steps // 10, 100),
+        lasting_step=schedule.steps_before_decay(schedule.steps),
         compile_on_gpu=True,
     )
 

@@ -58,6 +58,14 @@ def saved_steps(run_folder: Path) -> list[Path]:
     return sorted((run_folder / CHECKPOINTS).glob("step-" + 9 * "[0-9]"), reverse=True)
 
 
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step-"))
+
+
+def is_intact(checkpoint: Path) -> bool:
+    return _intact_state(checkpoint) is not None
+
+
 def remove_checkpoints(folders: list[Path], model: Path) -> None:
     """Remove checkpoints, except those where the user added a file. `model` shows which files a saved model has."""
     ours = {*visible_entries(model), _STATE, _MOMENTS}
@@ -67,8 +75,9 @@ def remove_checkpoints(folders: list[Path], model: Path) -> None:
 
 
 class Checkpoints:
-    def __init__(self, run_folder: Path, keep: int) -> None:
-        self._folder, self._keep = run_folder / CHECKPOINTS, keep
+    def __init__(self, run_folder: Path, keep: int, lasting_step: int | None = None) -> None:
+        """The `keep` newest are kept, and so is the last one up to `lasting_step`."""
+        self._folder, self._keep, self._lasting_step = run_folder / CHECKPOINTS, keep, lasting_step or 0
 
     def save(
         self,
@@ -89,7 +98,9 @@ class Checkpoints:
             save_tensors(moments | own, folder / _MOMENTS)
             state = {**state, "checksums": {name: checksum(folder / name) for name in (WEIGHTS, _MOMENTS)}}
             _StateRecord.write(folder / _STATE, {"state": state, "digest": digest_of(state)})
-        remove_checkpoints(saved_steps(self._folder.parent)[self._keep :], newest)
+        saved = saved_steps(self._folder.parent)
+        lasting = next((folder for folder in saved if step_of(folder) <= self._lasting_step), None)
+        remove_checkpoints([folder for folder in saved[self._keep :] if folder != lasting], newest)
 
     def newest(self) -> Checkpoint | None:
         """The newest intact checkpoint. Newer ones, which are damaged, are renamed to `.damaged`."""

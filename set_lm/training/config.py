@@ -41,7 +41,8 @@ class TrainConfig:
             and fine-tuning after each epoch.
         save_every: Save a checkpoint after this many steps, in addition to those of --train.save_minutes.
         save_minutes: Save a checkpoint after this many minutes.
-        keep_checkpoints: Keep this many of the newest checkpoints.
+        keep_checkpoints: Keep this many of the newest checkpoints. Pretraining also keeps the last one before the
+            decay, from which it goes on if --train.steps is raised.
         trackers: Also send the log to these experiment trackers.
     """
 
@@ -75,6 +76,14 @@ class TrainConfig:
 
     def rate_factor(self, step: int, steps: int) -> float:
         """The share of the peak learning rate at `step`, counted from 0."""
-        warmup = int(self.warmup * steps)
-        falling = max(min(self.decay * steps, steps - warmup), 1)
+        warmup, falling = self._phases(steps)
         return min((step + 1) / (warmup + 1), 1, (steps - step) / falling)
+
+    def steps_before_decay(self, steps: int) -> int:
+        """How many of a run's `steps` are taken before the learning rate first falls."""
+        return int(steps - self._phases(steps)[1]) + 1
+
+    def _phases(self, steps: int) -> tuple[int, float]:
+        """The lengths of the warm-up and of the decay, in steps."""
+        warmup = int(self.warmup * steps)
+        return warmup, max(min(self.decay * steps, steps - warmup), 1)

@@ -83,7 +83,7 @@ class _Run:
         config = runtime.config
         self._log_every = config.log_every or min(max(training.steps // 200, 10), 50)
         self._validate_every = config.validate_every or training.validate_every
-        self._checkpoints = Checkpoints(folder, config.keep_checkpoints)
+        self._checkpoints = Checkpoints(folder, config.keep_checkpoints, training.lasting_step)
         checkpoint = runtime.on_main(self._checkpoints.newest)
         state: dict[str, Any] = checkpoint.state if checkpoint else {"step": 0, "tokens": 0}
         losses = len(training.objective.loss_names)
@@ -151,6 +151,7 @@ class _Run:
         meter.update(self.step, f"step {self.step:,}{self._status}")
         # The last step is saved too, since the final scoring can take long. A very short run is simply done again.
         saves |= is_last and self._runtime.on_main(lambda: time.monotonic() - self._saved_at > _WORTH_SAVING_S)
+        saves |= self.step == self._training.lasting_step
         if saves or (config.save_every and self.step % config.save_every == 0):
             self.save()
         return stops
@@ -169,7 +170,10 @@ class _Run:
 
     def _write_line(self, validates: bool) -> None:
         training, window, names = self._training, self._summed_window(), self._training.objective.loss_names
-        losses = {name: window[i] / max(window[len(names) + i], 1) for i, name in enumerate(names)}
+        sums, counts = window[: len(names)], window[len(names) :]
+        losses = {name: total / max(count, 1) for name, total, count in zip(names, sums, counts, strict=True)}
+        # A later loss is left out of a line whose steps had no labels for it, since a zero would look like a result.
+        losses = {name: losses[name] for name, count in zip(names, counts, strict=True) if count or name == names[0]}
         rate = self._timed_tokens / self._timed_seconds
         lr = training.peak_rate(Role.LAYER) * self._runtime.config.rate_factor(self.step - 1, training.steps)
         line = {"step": self.step, **losses, "lr": lr, "tokens": self._tokens, "tokens_per_s": round(rate, 1)}

@@ -80,6 +80,7 @@ class Training:
     batch: Callable[[int], LazyExamples]  # depends only on the step's number, so a resumed run sees the same batches
     validate: Callable[[], dict[str, float]]
     validate_every: int
+    lasting_step: int | None = None  # the step whose checkpoint is always saved, and kept beside the newest ones
     compile_on_gpu: bool = False  # whether the run is long enough for torch.compile to pay
 
     @property

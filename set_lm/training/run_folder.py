@@ -50,6 +50,10 @@ def read_run(folder: Path) -> dict[str, Any] | None:
     return _RunRecord.read(folder / IDENTITY) if (folder / IDENTITY).exists() else None
 
 
+def write_run(folder: Path, record: dict[str, Any]) -> None:
+    _RunRecord.write(folder / IDENTITY, record)
+
+
 def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[str, ...] = ()) -> None:
     """Refuse a folder that holds another run, or other files. This changes nothing in it.
 
@@ -60,7 +64,7 @@ def require_claimable(folder: Path, identity: dict[str, Any], may_grow: tuple[st
             raise UserError(f"{folder} holds other files. Choose a new or empty folder for --out.")
         return
     before, now = (dotted(one | {MODEL_FILES: {}}) for one in (record["identity"], identity))
-    before = {name: value for name, value in VALUES_BEFORE_ADDED.items() if name in now} | before
+    before |= {name: value for name, value in VALUES_BEFORE_ADDED.items() if name in now and name not in before}
     if before.keys() != now.keys():
         raise UserError(
             f"{folder} holds another kind of run: of another command, or of one GLUE task and not several, or the "
@@ -89,10 +93,10 @@ def _claim(
     require_claimable(folder, identity, may_grow)
     if (record := read_run(folder)) is None:
         defaults = current_defaults(type(config)) | derived_defaults
-        _RunRecord.write(folder / IDENTITY, {"identity": identity, "defaults": defaults})
+        write_run(folder, {"identity": identity, "defaults": defaults})
     elif any(record["identity"][key] != identity[key] for key in may_grow):
         remove(folder / METRICS)
-        _RunRecord.write(folder / IDENTITY, record | {"identity": identity})
+        write_run(folder, record | {"identity": identity})
     if not (folder / METRICS).exists():
         write_bytes(folder / CONFIG, yaml.safe_dump(plain(config), sort_keys=False).encode())
 

@@ -94,7 +94,7 @@ def test_going_on_from_bert_starts_with_berts_outputs(corpus, bert, tokenizer):
 def test_any_bert_checkpoint_goes_on_learning(cli, corpus, bert, tmp_path, head, is_tied):
     start = shutil.copytree(bert, tmp_path / "start")
     getattr(transformers, head).from_pretrained(bert, tie_word_embeddings=is_tied).save_pretrained(start)
-    options = ["--config", "set-22m", "--model.continue_from", start, "--train.steps", 40, "--train.lr", 3e-3]
+    options = ["--config", "set-22m", "--model.continue_from", start, "--train.steps", 80, "--train.lr", 3e-3]
     cli("pretrain", "--data", corpus, "--out", tmp_path / "run", *WITHOUT_SHAPE, *options)
     log = json_lines((tmp_path / "run" / "metrics.jsonl").read_text())
     assert log[-1]["mlm_loss"] < 0.9 * log[0]["mlm_loss"]
@@ -153,7 +153,8 @@ def test_the_users_files_in_a_runs_folder_are_kept(cli, corpus, tmp_path):
     (out / "metrics.json").unlink()
     cli(*command, "--train.save_every", 1, "--train.keep_checkpoints", 1)
     assert contents(out / "final") == before
-    assert sorted(path.name for path in steps.iterdir()) == ["step-000000004-copy1", "step-000000006", "step-000000009"]
+    kept = ["step-000000004", "step-000000004-copy1", "step-000000006", "step-000000009"]  # the decay starts after 4
+    assert sorted(path.name for path in steps.iterdir()) == kept
 
 
 def test_the_paper_presets_carry_the_papers_recipe():

@@ -36,6 +36,7 @@ def started_by(release, command, cli):
 @pytest.mark.parametrize("release", ["first", "today"])
 def test_a_run_keeps_its_preset_when_that_changes(cli, expected, release, tmp_path, monkeypatch):
     command = started_by(release, expected["commands"]["stopped-pretraining"], cli)
+    metrics = expected["metrics"]["stopped-pretraining"] if release == "first" else read_json("todays/metrics.json")
     monkeypatch.setattr(presets, "CONFIGS", shutil.copytree(presets.CONFIGS, tmp_path / "configs"))
     preset = presets.presets("pretrain")["set-6m"]
     preset.write_text(yaml.safe_dump({"objective": {"mask_rate": 0.4, "max_length": 64}, "train": {"lr": 0.5}}))
@@ -44,12 +45,10 @@ def test_a_run_keeps_its_preset_when_that_changes(cli, expected, release, tmp_pa
     assert "train.lr was 0.003 and is now 0.5" in cli(*command, "--train.lr", 0.5, fails=True)
     assert "mask_rate was 0.3 and is now 0.4" in cli(*command, "--config", "mine.yaml", fails=True)
     assert "dropout was 0.0 and is now 0.1" in cli(*command, "--config", "paper-6m", fails=True)
-    without_steps = " ".join(command).replace("--train.steps 40 ", "").split()
-    assert "train.steps was 40 and is now 40000" in cli(*without_steps, fails=True)
+    assert "train.steps was 40 and is now 39" in cli(*command, "--train.steps", 39, fails=True)
     for same_preset in ([], ["--config", "set-6m"], [f"--config={preset}"]):
         cli(*command, *same_preset)
-    validation = expected["metrics"]["stopped-pretraining"]["validation"]
-    assert read_json(f"{command[-1]}/metrics.json")["validation"] == pytest.approx(validation, abs=1e-3)
+    assert read_json(f"{command[-1]}/metrics.json")["validation"] == pytest.approx(metrics["validation"], abs=1e-3)
 
     cli(*command, "--out", "new", "--train.steps", 1)
     assert yaml.safe_load(Path("new/config.yaml").read_text())["objective"]["mask_rate"] == 0.4

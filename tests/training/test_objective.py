@@ -50,7 +50,7 @@ def test_its_own_head_is_trained_and_resumed_but_is_no_part_of_the_model(corpus,
         stop = tmp_path / "run" / "STOP"
         patch.setattr("set_lm.training.loop.Meter.update", lambda _, step, __: step == 14 and stop.touch())
         trained(tmp_path / "run")
-    (checkpoint,) = (tmp_path / "run" / "checkpoints").glob("step-*")
+    checkpoint = max((tmp_path / "run" / "checkpoints").glob("step-*"))
     _, report = type(calm.model).from_pretrained(checkpoint, output_loading_info=True)
     assert not report["unexpected_keys"] and not report["missing_keys"]
     torch.testing.assert_close(trained(tmp_path / "run").state_dict(), calm.state_dict(), atol=0, rtol=0)

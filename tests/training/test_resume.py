@@ -60,7 +60,7 @@ def test_repeated_kills_change_no_bit(cli, command, calm, tmp_path):
         assert not (run / "metrics.json").exists()
     cli(*command)
     assert_same_run(run, calm)
-    assert [path.name for path in sorted(run.glob("checkpoints/*"))] == [f"step-{step:09}" for step in (105, 112, 119)]
+    assert sorted(run.glob("checkpoints/*")) == [run / f"checkpoints/step-{step:09}" for step in (49, 105, 112, 119)]
 
 
 def test_signals_and_the_stop_file_save_and_exit(cli, command, calm, tmp_path):
