@@ -18,10 +18,11 @@ class ModelConfig:
         dropout: The dropout probability in the hidden and attention layers.
         grammar: With pos the model reads part-of-speech tags. none trains the same model without them.
         embeddings_from: Start from the embeddings of this BERT checkpoint, reduced by PCA if they are wider than
-            the model. `corpus` means the checkpoint that gave the corpus its vocabulary, and null a random start.
-        start: How to initialize the weights. paper takes only BERT's token embeddings. tuned also takes its position
-            embeddings, makes attention start on similar tokens, and sets the output bias to the tokens' log
-            frequencies.
+            the model. `corpus` means the checkpoint that gave the corpus its vocabulary, and null random embeddings.
+            A piece of a trained vocabulary starts from the pieces that the checkpoint splits it into.
+        start: How to initialize the weights. paper takes only BERT's token embeddings. tuned also rescales them, makes
+            the position embeddings sinusoids, starts attention on nearby and on similar tokens, and sets the output
+            bias to the tokens' log frequencies.
         continue_from: Go on pretraining this BERT checkpoint or SET model. It supplies the shape and all weights.
     """
 
@@ -51,6 +52,8 @@ class ObjectiveConfig:
             always over the whole vocabulary.
         label_smoothing: The label smoothing of the masked-word loss in training. The logged loss has none.
         max_length: Longer sentence pairs are cut to this many tokens.
+        long_every: One step in this many trains on passages of 512 tokens in place of sentence pairs, with about as
+            many tokens in all. With null, the model never sees a long input.
         validation_pairs: Validate on at most this many held-out sentence pairs.
     """
 
@@ -58,11 +61,13 @@ class ObjectiveConfig:
     softmax: Literal["full", "sampled"] = "full"
     label_smoothing: float = 0.0
     max_length: int = 256
+    long_every: int | None = None
     validation_pairs: int = 4096
 
     def __post_init__(self) -> None:
         require_fraction(self, "mask_rate", "label_smoothing", prefix="objective.")
         require_at_least(8, self, "max_length", "validation_pairs", prefix="objective.")
+        require_at_least(2, self, "long_every", prefix="objective.")
         if self.label_smoothing and self.softmax == "sampled":
             raise UserError("--objective.label_smoothing needs the whole vocabulary. Add --objective.softmax full.")
 
@@ -72,7 +77,8 @@ class PretrainSchedule(TrainConfig):
     """How to optimize.
 
     Args:
-        steps: The number of optimizer steps. Warm-up and decay are shares of it.
+        steps: The number of optimizer steps. Warm-up and decay are shares of it. Raise it to make a stopped or
+            finished run longer.
         lr: The peak learning rate.
     """
 

@@ -9,7 +9,7 @@ from set_lm.data.batches import Examples, LazyExamples
 from set_lm.text.masking import mask_words
 from set_lm.text.tags import NONE_TAG_ID, WORD_START
 
-from .pairs import LENGTH, SPECIAL_TOKENS, PairSampler
+from .pairs import LENGTH, PairSampler
 
 _SAMPLE_PAIRS = 20_000
 
@@ -21,7 +21,7 @@ def token_sample(sampler: PairSampler) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Masker:
-    """Builds `[CLS] A [SEP] B [SEP]` from sentence pairs, and masks whole words in it."""
+    """Builds `[CLS] A [SEP] B [SEP]` from sentence pairs, or `[CLS] A [SEP]`, and masks whole words in it."""
 
     rate: float
     special_ids: tuple[int, int, int]  # [CLS], [SEP], [MASK]
@@ -35,18 +35,18 @@ class Masker:
     def examples(
         self, tokens: np.ndarray, tags: np.ndarray, lengths: np.ndarray, labels: np.ndarray, keys: np.ndarray
     ) -> Examples:
-        """`tokens` and `tags` hold all sentences concatenated, and `lengths` has the shape (pairs, 2)."""
+        """`tokens` and `tags` hold all segments concatenated, and `lengths` has the shape (examples, segments)."""
         cls_id, sep_id, mask_id = self.special_ids
-        sizes = lengths.sum(1) + SPECIAL_TOKENS
-        ends = np.cumsum(sizes)
-        starts = ends - sizes
-        is_text = np.ones(ends[-1], np.bool_)
-        is_text[np.concatenate([starts, starts + lengths[:, 0] + 1, ends - 1])] = False
-        all_tokens, all_tags = np.full(ends[-1], sep_id, np.int32), np.full(ends[-1], NONE_TAG_ID, np.uint8)
+        segment_sizes = lengths + 1  # each ends in [SEP], and the first also starts with [CLS]
+        segment_sizes[:, 0] += 1
+        sizes, separators = segment_sizes.sum(1), np.cumsum(segment_sizes) - 1
+        starts, total = np.cumsum(sizes) - sizes, sizes.sum()
+        is_text = np.ones(total, np.bool_)
+        is_text[starts] = is_text[separators] = False
+        all_tokens, all_tags = np.full(total, sep_id, np.int32), np.full(total, NONE_TAG_ID, np.uint8)
         all_tokens[starts], all_tokens[is_text], all_tags[is_text] = cls_id, tokens, tags
-        # The first token of a sentence always starts a word.
-        all_tags[np.concatenate([starts + 1, starts + lengths[:, 0] + 2])] |= WORD_START
-        segments = np.repeat(np.tile(np.array([0, 1], np.uint8), len(sizes)), (lengths + np.array([2, 1])).ravel())
+        all_tags[separators - lengths.ravel()] |= WORD_START  # the first token of a segment always starts a word
+        segments = np.repeat(np.tile(np.arange(lengths.shape[1], dtype=np.uint8), len(sizes)), segment_sizes.ravel())
         ids, grammar, targets = mask_words(all_tokens, all_tags, sizes, keys, self.rate, mask_id, *self.replacements)
         return Examples(sizes, labels, ids, segments, grammar, token_labels=targets)
 

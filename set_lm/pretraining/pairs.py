@@ -55,6 +55,21 @@ class PairSampler:
         seconds[:, LENGTH] = np.minimum(seconds[:, LENGTH], self._room - firsts[:, LENGTH])
         return Pairs(np.stack([firsts, seconds], axis=1), labels, keys)
 
+    def draw_passages(self, numbers: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sentences of the passages with these `numbers`, and the random key that decides each passage's masks.
+
+        A passage starts at a random pair and takes the first sentence of each pair from there on, until it has `length`
+        tokens. So it stays within the split, and goes on into the next document where one ends.
+        """
+        keys = np.array([mix(mix(self._seed, 1), number) for number in numbers.tolist()])
+        passages = []
+        for key in keys.tolist():
+            sentences = self._locate((key % self.size + np.arange(length)) % self.size, 0)  # none of them is empty
+            room_left = length - (np.cumsum(sentences[:, LENGTH]) - sentences[:, LENGTH])
+            sentences[:, LENGTH] = np.minimum(sentences[:, LENGTH], room_left)
+            passages.append(sentences[room_left > 0])
+        return np.concatenate(passages), keys
+
     def read(self, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read and concatenate the tokens and tag bytes of `sentences`, which has the shape (sentences, 4)."""
         ends = np.cumsum(sentences[:, LENGTH])

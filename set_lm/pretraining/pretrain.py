@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from set_lm.corpus.shards import Corpus
+from set_lm.corpus.vocabulary.origin import forget_origin
 from set_lm.errors import UserError
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpointing import saved_steps
@@ -21,6 +22,7 @@ from . import objective
 from .config import PretrainConfig
 from .dry_run import estimate_run
 from .examples import Masker
+from .long_examples import Batches
 from .longer_runs import lengthen_run
 from .pairs import PairSampler
 from .sampled_softmax import SampledSoftmax
@@ -36,6 +38,7 @@ def pretrain(config: PretrainConfig) -> dict[str, Any]:
     runtime.on_main(lambda: Corpus.open(config.data).fingerprint)  # only one process verifies the shards
     corpus = Corpus.open(config.data, verify=False)
     tokenizer = corpus.load_tokenizer()
+    forget_origin(tokenizer)
     config = replace(config, model=runtime.on_main(lambda: with_true_shape(config.model)))
     is_resuming = bool(saved_steps(out) or finished_metrics(out))
     training = make_training(config, corpus, tokenizer, runtime, is_resuming)
@@ -88,7 +91,7 @@ def make_training(
         steps=schedule.steps,
         seed=config.seed,
         peak_rate=lambda _: schedule.lr,
-        batch=lambda step: masker.draw(sampler, step * schedule.batch_size, schedule.batch_size),
+        batch=Batches.of(sampler, masker, schedule.batch_size, settings.long_every, limit),
         validate=partial(objective.validate, model, validation, runtime),
         validate_every=max(schedule.steps // 10, 100),
         lasting_step=schedule.steps_before_decay(schedule.steps),

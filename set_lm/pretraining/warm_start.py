@@ -20,19 +20,19 @@ from set_lm.checkpoints.loading import (
     model_fingerprint,
 )
 from set_lm.checkpoints.tokenizers import load_tokenizer, same_ids
-from set_lm.corpus.shards import Corpus
+from set_lm.corpus.shards import TOKENIZER, Corpus
+from set_lm.corpus.vocabulary.origin import origin_of
 from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
-from set_lm.model.encoder import Embeddings, SetModel
+from set_lm.model.encoder import SetModel
 from set_lm.model.heads import SetForPreTraining
 from set_lm.text.tokenizer import SetTokenizer
 
 from .config import ModelConfig
+from .new_pieces import add_pieces, extends, mean_rows, splits
+from .tuned_start import position_width, tune_start
 
 _HUB_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-# The scales of the tuned start. Token vectors get about this norm at any width, which suits the tied output layer.
-# Position vectors get this share of the tokens' standard deviation, and each query weight's row gets this norm.
-_TOKEN_LENGTH, _POSITION_SHARE, _QUERY_LENGTH = 2.0, 0.7, 0.6
 
 
 def project(embeddings: Tensor, width: int) -> Tensor:
@@ -63,55 +63,54 @@ def starting_model(
     settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
     tag_rows = list(tokenizer.tag_set.tokens)
     if config.continue_from:
-        if not is_resuming:  # the first release compared only vocabularies, and the runs that it started go on
-            _require_same_ids(config.continue_from, tokenizer, corpus)
+        theirs = load_tokenizer(config.continue_from, with_tags=False)
+        is_extended = extends(tokenizer, theirs)
+        # The first release compared only vocabularies, and the runs that it started go on.
+        if not is_resuming and not is_extended:
+            _require_same_ids(config.continue_from, theirs, tokenizer, corpus)
         settings["grammar_table"] = "none"
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
         if load_config(config.continue_from).grammar == "none":  # tags then have no effect at first
             model.get_input_embeddings().weight[tag_rows] = 0
         has_new_head = lacks_mlm_head(model, new_weights)
+        if is_extended:
+            add_pieces(model, tokenizer, theirs)
     else:
         settings |= {"hidden_size": config.width, "intermediate_size": 4 * config.width, "vocab_size": len(tokenizer)}
         settings |= {"num_hidden_layers": config.layers, "num_attention_heads": config.heads}
         model, has_new_head = SetForPreTraining(SetConfig(**settings, pad_token_id=tokenizer.pad_token_id)), True
-        if (source := embeddings_source(config, corpus)) and not is_resuming:
-            embeddings = _pretrained_embeddings(source, config.width, corpus, tokenizer)
-            _start_from_embeddings(model.bert, embeddings, config.start, tag_rows)
+        if not is_resuming:
+            _start_new_encoder(model.bert, config, corpus, tokenizer)
     if config.start == "tuned" and has_new_head:
         counts = torch.from_numpy(np.bincount(sample, minlength=model.config.vocab_size)) + 0.5
         model.cls.predictions.decoder.bias.copy_((counts / counts.sum()).log())
     return model
 
 
-def _start_from_embeddings(encoder: SetModel, source: Embeddings, start: str, tag_rows: list[int]) -> None:
-    tokens, positions = encoder.embeddings.word_embeddings.weight, encoder.embeddings.position_embeddings.weight
-    width, random_tags = tokens.shape[1], tokens[tag_rows]  # BERT's unused rows are nearly identical
-    tokens.copy_(project(source.word_embeddings.weight[: len(tokens)], width))
-    tokens[tag_rows] = random_tags
-    if start == "paper":
-        return
-    tokens *= _TOKEN_LENGTH / width**0.5 / tokens.std()
-    # A random rotation keeps the leading components of the positions and of the tokens on different axes.
-    theirs = source.position_embeddings.weight[: len(positions)]
-    rotated = project(theirs - theirs.mean(0), width) @ torch.linalg.qr(torch.randn(width, width)).Q
-    positions[: len(rotated)] = rotated * _POSITION_SHARE * tokens.std() / rotated.std()
-    # With equal query and key weights, a token attends to similar vectors, which include its neighbours' positions.
-    for layer in encoder.encoder["layer"]:
-        attention = layer.attention["self"]
-        attention.key.weight.copy_(attention.query.weight.normal_(0, _QUERY_LENGTH / width**0.5))
+def _start_new_encoder(encoder: SetModel, config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> None:
+    tokens, tag_rows = encoder.embeddings.word_embeddings.weight, list(tokenizer.tag_set.tokens)
+    if source := embeddings_source(config, corpus):
+        width = config.width - (position_width(encoder.config) if config.start == "tuned" else 0)
+        random_tags = tokens[tag_rows]  # BERT's unused rows are nearly identical
+        tokens[:, :width] = project(_pretrained_embeddings(source, config.width, corpus, tokenizer), width)
+        tokens[tag_rows] = random_tags
+    if config.start == "tuned":
+        tune_start(encoder, tag_rows)
 
 
-def _require_same_ids(name: str, tokenizer: SetTokenizer, corpus: Corpus) -> None:
-    if not same_ids(load_tokenizer(name, with_tags=False), tokenizer):
+def _require_same_ids(name: str, theirs: Any, tokenizer: SetTokenizer, corpus: Corpus) -> None:
+    if not same_ids(theirs, tokenizer):
         raise UserError(
             f"The shards in {corpus.folder} come from another tokenizer ({corpus.manifest['tokenizer']['name']}) "
-            f"than that of {name}. Prepare the corpus with --tokenizer {name}."
+            f"than that of {name}. Prepare the corpus with --tokenizer {name}, or with a vocabulary that extends it."
         )
 
 
 def embeddings_source(config: ModelConfig, corpus: Corpus) -> str | None:
-    """The checkpoint whose embeddings the model starts from, or None for a random start."""
-    return corpus.manifest["tokenizer"]["name"] if config.embeddings_from == "corpus" else config.embeddings_from
+    """The checkpoint whose embeddings the model starts from, or None for random ones."""
+    if config.embeddings_from != "corpus":
+        return config.embeddings_from
+    return origin_of(corpus.folder / TOKENIZER) or corpus.manifest["tokenizer"]["name"]
 
 
 def _is_available_offline(name: str) -> bool:
@@ -133,13 +132,16 @@ def start_fingerprints(config: ModelConfig, corpus: Corpus, is_resuming: bool) -
     return {}
 
 
-def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: SetTokenizer) -> Embeddings:
-    advice = "Name another checkpoint with --model.embeddings_from, or pass null for a random start."
+def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: SetTokenizer) -> Tensor:
+    advice = "Name another checkpoint with --model.embeddings_from, or pass null for random embeddings."
     try:
         source, _ = load_model(SetModel, name, num_hidden_layers=0)
     except UserError as error:
         raise UserError(f"The model starts from the embeddings of {name}. {error} {advice}") from error
-    _require_same_ids(name, tokenizer, corpus)
+    theirs, is_trained = load_tokenizer(name, with_tags=False), origin_of(corpus.folder / TOKENIZER) is not None
+    if not is_trained:
+        _require_same_ids(name, theirs, tokenizer, corpus)
     if source.config.hidden_size < width:
         raise UserError(f"{name} is narrower than --model.width {width}. {advice}")
-    return source.embeddings
+    table = source.get_input_embeddings().weight
+    return mean_rows(table, splits(tokenizer, theirs)) if is_trained else table[: len(tokenizer)]

@@ -14,6 +14,7 @@ VALUES_BEFORE_ADDED: dict[str, Any] = {
     "kind": "single",
     "hub_config": None,
     "train.recipe": "plain",
+    "objective.long_every": None,
 }
 
 

@@ -9,7 +9,7 @@ import transformers
 
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining.config import ModelConfig
-from set_lm.pretraining.warm_start import starting_model
+from set_lm.pretraining.warm_start import project, starting_model
 from set_lm.training.optimizer import Optimizer
 from tests import made_up
 from tests.helpers import TINY_PRETRAINING, read_json
@@ -31,26 +31,26 @@ def test_next_sentence_prediction_is_learned(cli, bert, tmp_path):
     assert read_json(tmp_path / "run/metrics.json")["validation"]["nsp_accuracy"] > 0.75
 
 
-def test_the_tuned_start(corpus, bert, tokenizer):
-    sample = np.repeat([200, 201], [900, 100])
-    model = starting_model(ModelConfig(width=48, layers=2), Corpus.open(corpus), tokenizer, sample, False)
-    ours, theirs = model.bert.embeddings, transformers.BertModel.from_pretrained(bert).embeddings
+@pytest.mark.parametrize("source", ["corpus", None])
+def test_the_tuned_start(corpus, bert, tokenizer, source):
+    sample, config = np.repeat([200, 201], [900, 100]), ModelConfig(width=48, heads=3, layers=2, embeddings_from=source)
+    torch.manual_seed(0)
+    model = starting_model(config, Corpus.open(corpus), tokenizer, sample, False)
+    tokens, positions = model.get_input_embeddings().weight, model.bert.embeddings.position_embeddings.weight
+    if source:
+        theirs = project(transformers.BertModel.from_pretrained(bert).get_input_embeddings().weight, 36)
+        distances = (torch.pdist(table[100:]) for table in (tokens, theirs))
+        torch.testing.assert_close(*(between / between.mean() for between in distances))
+    norms = [table.norm(dim=1).mean().item() for table in (tokens[100:], positions)]
+    assert norms == pytest.approx([2, 1.4], rel=0.1)
 
-    def distances(vectors):
-        between = torch.pdist(vectors)
-        return between / between.mean()
-
-    for table, rows in (("word_embeddings", slice(100, None)), ("position_embeddings", slice(None))):
-        torch.testing.assert_close(*(distances(getattr(one, table).weight[rows]) for one in (ours, theirs)))
-    tokens, positions = (
-        table.weight.norm(dim=1).mean().item() for table in (ours.word_embeddings, ours.position_embeddings)
-    )
-    assert (tokens, positions) == pytest.approx((2, 1.4), rel=0.05)
-    for layer in model.bert.encoder["layer"]:
-        queries, keys = (
-            getattr(layer.attention["self"], part)(ours.word_embeddings.weight[100:]) for part in ("query", "key")
-        )
-        assert ((queries @ keys.T).argmax(1) == torch.arange(len(keys))).float().mean() > 0.9
+    # Throughout 512 tokens, the first two heads look one token back and one ahead, and the third at equal tokens.
+    inputs = tokenizer(" ".join(made_up.sentences(80)), truncation=True, return_tensors="pt")
+    for weights in model.bert(**inputs, output_attentions=True).attentions:
+        targets = weights[0].argmax(2)
+        for head, offset in enumerate((-1, 1)):
+            assert (targets[head] == torch.arange(512) + offset).view(4, 128).float().mean(1).min() > 0.85
+        assert (inputs["input_ids"][0, targets[2]] == inputs["input_ids"][0]).float().mean() > 0.5
     shares = model.cls.predictions.decoder.bias.exp()
     assert shares.sum().item() == pytest.approx(1) and (shares[200] / shares[201]).item() == pytest.approx(9, rel=0.01)
 
