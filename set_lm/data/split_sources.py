@@ -27,11 +27,15 @@ SPLIT_NAMES = {
 
 
 def split_sources(
-    data: str, hub_config: str | None, notes: list[str], may_be_split: Callable[[Path], bool] = Path.exists
+    data: str,
+    hub_config: str | None,
+    notes: list[str],
+    may_be_split: Callable[[Path], bool] = Path.exists,
+    needs_train: bool = True,
 ) -> dict[str, Sequence[Table]]:
     """What to read for each split of a file, a folder or `hf:ID`. What is left out is added to `notes`."""
     if data.startswith(HUB_PREFIX):
-        return _hub_splits(data.removeprefix(HUB_PREFIX), hub_config, notes)
+        return _hub_splits(data.removeprefix(HUB_PREFIX), hub_config, notes, needs_train)
     if hub_config:
         raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {data} is local. Leave it out.")
     if not (path := Path(data).expanduser()).exists():
@@ -39,7 +43,7 @@ def split_sources(
     entries = data_entries(path) if path.is_dir() else []
     splits = {entry: _split_named(entry.name) if may_be_split(entry) else None for entry in entries}
     named = {split: [entry for entry in entries if splits[entry] == split] for split in SPLIT_NAMES}
-    if named[TRAIN]:
+    if named[TRAIN] or (any(named.values()) and not needs_train):
         if others := [entry.name for entry in entries if not splits[entry]]:
             notes.append(f"Not read, since their names name no split: {', '.join(others)}.")
         return {split: paths for split, paths in named.items() if paths}
@@ -48,7 +52,7 @@ def split_sources(
     return {TRAIN: [path]}
 
 
-def split_tables(data: str, options: ReadOptions, notes: list[str]) -> dict[str, Table]:
+def split_tables(data: str, options: ReadOptions, notes: list[str], needs_train: bool = True) -> dict[str, Table]:
     """One table of labelled texts for each split that `data` holds."""
 
     def may_be_split(entry: Path) -> bool:
@@ -57,7 +61,7 @@ def split_tables(data: str, options: ReadOptions, notes: list[str]) -> dict[str,
             return True
         return any(is_table(inner, options.encoding) for inner in data_entries(entry)[:1])
 
-    sources = split_sources(data, options.hub_config, notes, may_be_split)
+    sources = split_sources(data, options.hub_config, notes, may_be_split, needs_train)
     return {split: joined(tables) for split, tables in sources.items()}
 
 
@@ -68,10 +72,11 @@ def _split_named(name: str) -> str | None:
     return fitting[0] if fitting else None
 
 
-def _hub_splits(name: str, config: str | None, notes: list[str]) -> dict[str, Sequence[Table]]:
+def _hub_splits(name: str, config: str | None, notes: list[str], needs_train: bool) -> dict[str, Sequence[Table]]:
     splits = {hub_split: _split_named(hub_split) for hub_split in split_names(name, config)}
-    if TRAIN not in splits.values():
-        raise UserError(f"The Hub dataset {name} has no split to train on, only {', '.join(splits)}.")
+    if not (TRAIN in splits.values() if needs_train else any(splits.values())):
+        wanted = "train" if needs_train else "train, dev or test"
+        raise UserError(f"The Hub dataset {name} has no split called {wanted}, only {', '.join(splits)}.")
     for hub_split in (hub_split for hub_split, split in splits.items() if not split):
         notes.append(f"The split {hub_split!r} was not read, since its name is none of train, dev and test.")
     return {

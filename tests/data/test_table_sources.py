@@ -130,6 +130,13 @@ def test_splits_are_found_by_their_names(tmp_path):
     assert read_splits(classes) == {"train": [["Run", "training"], ["Win", "contest"]]}
 
 
+def test_data_to_score_on_needs_no_training_set(tmp_path):
+    folder = write(tmp_path, {"a/dev.csv": "", "a/test.csv": ""})
+    assert list(split_tables(str(folder), ReadOptions(), [], needs_train=False)) == ["validation", "test"]
+    with pytest.raises(UserError, match="nothing with `train` in its name"):
+        split_tables(str(folder), ReadOptions(), [])
+
+
 def test_a_saved_dataset_keeps_its_order_and_the_names_of_its_classes(tmp_path):
     dataset = datasets.Dataset.from_list([{"text": text, "label": label} for text, label in ROWS])
     dataset = dataset.class_encode_column("label")
