@@ -13,11 +13,12 @@ class PredictConfig:
         model: The model to use: a run's folder or an export.
         file: The input: a table, or a file with one text on each line and a tab between the two texts of a pair.
             If unset, standard input is read.
-        out: Write the answers to this new .jsonl or .csv file instead of standard output.
+        out: Write the answers to this new .csv, .xlsx, .parquet or .jsonl file instead of standard output.
         text_column: The table's column that holds the text. If unset, it is found by its usual names.
         pair_column: The table's column that holds the second text of a pair. If unset, it is found by its usual names.
         encoding: The encoding of the input.
-        top_k: The number of tokens to offer for each [MASK] (5 if unset), or of labels that a classifier scores.
+        top_k: The number of tokens to offer for each [MASK] (5 if unset), or of labels that a classifier gives
+            probabilities for. A number as large as the number of labels gives them all.
     """
 
     model: str
@@ -30,5 +31,5 @@ class PredictConfig:
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "top_k")
-        if self.out and not self.out.lower().endswith((".jsonl", ".csv")):
-            raise UserError(f"--out is {self.out}; it must end in .jsonl or .csv.")
+        if self.out and not self.out.lower().endswith((".csv", ".xlsx", ".parquet", ".jsonl")):
+            raise UserError(f"--out is {self.out}; it must end in .csv, .xlsx, .parquet or .jsonl.")

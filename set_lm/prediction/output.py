@@ -1,13 +1,11 @@
-"""Answers as people read them in a terminal, as JSON lines, and as CSV."""
+"""Answers as people read them in a terminal, and as JSON lines."""
 
-import csv
 import json
-from collections.abc import Iterable
-from typing import TextIO
+import math
+from datetime import date, time
+from typing import Any
 
 from set_lm.tasks.task import Answer, Task
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def readable(answer: Answer, task: Task) -> str:
@@ -17,20 +15,29 @@ def readable(answer: Answer, task: Task) -> str:
     return "".join(char if char.isprintable() or char == "\n" else " " for char in shown)
 
 
-def write_json_lines(answers: Iterable[Answer], file: TextIO) -> None:
-    file.writelines(json.dumps(answer) + "\n" for answer in answers)
+def json_line(answer: Answer) -> str:
+    try:
+        return json.dumps(answer, allow_nan=False)
+    except (TypeError, ValueError):  # one of the input's own cells is of a type that JSON lacks
+        return json.dumps(_json_value(answer))
 
 
-def write_csv(answers: Iterable[Answer], file: TextIO, task: Task) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    for number, answer in enumerate(answers):
-        if task.takes_pairs is not False:
-            answer = {"text_pair": "", **answer}  # single texts and pairs may be mixed, and share one header
-        row: Answer = {name: answer[name] for name in ("row", "text", "text_pair") if name in answer}
-        row |= task.cells(answer) | {"truncated": int(answer.get("truncated", False))}
-        if number == 0:
-            writer.writerow(row)
-        writer.writerow(
-            f"'{v}" if isinstance(v, str) and v.lstrip().startswith(_FORMULA_STARTS) else v for v in row.values()
-        )
+def _json_value(cell: Any) -> Any:
+    """NaN, which marks a missing number, becomes null. Whatever else JSON lacks becomes text."""
+    if isinstance(cell, dict):
+        return {key: _json_value(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(_json_value, cell))
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return None if math.isnan(cell) else str(cell)
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return cell if cell is None or isinstance(cell, str | int | float) else str(cell)
+
+
+def as_text(cell: Any) -> str:
+    """A cell for a format that lacks its type. Lists and objects are written as JSON."""
+    value = _json_value(cell)
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)

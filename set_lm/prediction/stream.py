@@ -1,37 +1,30 @@
 """`set-lm predict`: read texts from a file or standard input, and write each answer as soon as it is ready."""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from queue import Queue
 from threading import Thread
-from typing import Any, TextIO
+from typing import Any
 
-import yaml
-
-from set_lm.checkpoints.finding import FINAL, model_folder
-from set_lm.data.columns import Column, has_columns
-from set_lm.data.labelled_file import TEXT_NAMES, refuse_nested, text_columns
-from set_lm.data.labels import cell_text
-from set_lm.data.reading import Reading
-from set_lm.data.tables import TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, read_table, require_encoding_applies
-from set_lm.data.textfile import checked_lines, codec_named, format_suffix, open_text
-from set_lm.errors import UserError, damage_reported
+from set_lm.data.labelled_file import text_columns
+from set_lm.data.tables import TABLE_SUFFIXES, require_encoding_applies
+from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.threads import share_the_cores
-from set_lm.progress import Meter, say
+from set_lm.progress import Meter, counted
 from set_lm.storage.files import atomic, make_folder
-from set_lm.tasks.task import Answer, Text
-from set_lm.training.run_folder import CONFIG
+from set_lm.tasks.task import Answer, Task, text_fields
 
 from .config import PredictConfig
-from .output import readable, write_csv, write_json_lines
+from .inputs import Input, columns_named_in_run, has_table, read_rows, read_texts
+from .output import json_line, readable
 from .predictor import Predictor
+from .table_writers import TABLE_WRITERS
 
 _TEXTS_AT_ONCE = 512
-
-Input = tuple[int | None, Text]  # a table's texts come with their row number, since its empty rows are skipped
+_NAMES_IN_EVERY_ANSWER = ("row", "text", "text_pair", "truncated")
 
 
 def predict(config: PredictConfig) -> None:
@@ -44,7 +37,7 @@ def predict(config: PredictConfig) -> None:
     if path:
         require_encoding_applies(config.encoding, [path])
     named = [name for name in (config.text_column, config.pair_column) if name]
-    if named and not _is_table(path, named, config.encoding):
+    if named and not has_table(path, named, config.encoding):
         raise UserError(f"Only a table has columns. Name a file that ends in {', '.join(TABLE_SUFFIXES)}.")
     if out:
         make_folder(out.parent)
@@ -54,104 +47,61 @@ def predict(config: PredictConfig) -> None:
     task = predictor.task
     if config.pair_column and task.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
-    trained_on = predictor.model.config.text_columns or _columns_named_in_run(config.model)
-    if path and _is_table(path, named or trained_on, config.encoding):
+    # Every answer of a model has the same fields, so the answer to any text shows them before the input is read.
+    (sample,) = predictor([("a",) * (2 if task.takes_pairs else 1)])
+    writes_table = out is not None and out.suffix.lower() in TABLE_WRITERS
+
+    trained_on = predictor.model.config.text_columns or columns_named_in_run(config.model)
+    if path and has_table(path, named or trained_on, config.encoding):
         columns = text_columns((config.text_column, config.pair_column), trained_on, task.takes_pairs)
-        texts = _read_rows(path, columns, config.encoding)
+        reserved = frozenset((*_NAMES_IN_EVERY_ANSWER, *(task.cells(sample) if writes_table else sample)))
+        read = partial(read_rows, path, columns, config.encoding, reserved)
+        inputs, preview = read(), read(quiet=True)
     else:
-        texts = _read_texts(path, config.encoding, task.takes_pairs)
-    batches = (_answer(predictor, batch) for batch in as_they_come(texts))
+        inputs = read_texts(path, config.encoding, task.takes_pairs)
+        # Standard input and a pipe can be read only once.
+        preview = read_texts(path, config.encoding, task.takes_pairs) if path and path.is_file() else iter(())
+    batches = (list(zip(batch, predictor([one.text for one in batch]), strict=True)) for batch in as_they_come(inputs))
+
     if out is None:
-        show = (lambda answer: readable(answer, task)) if sys.stdout.isatty() else json.dumps
-        for answers in batches:
-            print("\n".join(map(show, answers)), flush=True)
-        return
-    is_csv = out.suffix.lower() == ".csv"
-    # The byte-order mark tells spreadsheets that the file is UTF-8.
-    options = {"encoding": "utf-8-sig" if is_csv else "utf-8", "errors": "replace", "newline": ""}
-    with atomic(out) as partial, partial.open("w", **options) as file:  # type: ignore[call-overload]
-        if is_csv:
-            write_csv(_counted(batches), file, task)
-        else:
-            write_json_lines(_counted(batches), file)
+        show: Callable[[Answer], str] = partial(readable, task=task) if sys.stdout.isatty() else json_line
+        for batch in batches:
+            print("\n".join(show((one.cells or {}) | answer) for one, answer in batch), flush=True)
+    elif writes_table:
+        _write_table(out, task, sample, preview, _counted(batches))
+    else:
+        with atomic(out) as partial_file, partial_file.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(json_line((one.cells or {}) | answer) + "\n" for one, answer in _counted(batches))
 
 
-def _columns_named_in_run(model: str) -> list[str]:
-    """A classifier of version 0.1.0 does not record its columns, but the settings of its run have those given."""
-    folder = model_folder(model).resolve()
-    if folder.name != FINAL or not (file := folder.with_name(CONFIG)).is_file():
-        return []
-    with damage_reported(f"Could not read {file}"):
-        settings = yaml.safe_load(file.read_bytes())
-        text, pair = settings.get("text_column"), settings.get("pair_column")
-    if "pair_column" not in settings or not (text or pair):  # a span labeller's column may hold brackets
-        return []
-    return [text or TEXT_NAMES[0], *filter(None, [pair])]
+def _write_table(
+    out: Path, task: Task, sample: Answer, preview: Iterator[Input], answered: Iterable[tuple[Input, Answer]]
+) -> None:
+    """The input is read once before the model runs, to find all its columns and whatever the format cannot hold."""
+
+    def input_cells(one: Input) -> dict[str, Any]:
+        return one.cells or text_fields(one.text)
+
+    def answer_cells(answer: Answer) -> dict[str, Any]:
+        return task.cells(answer) | {"truncated": int(answer.get("truncated", False))}
+
+    writer = TABLE_WRITERS[out.suffix.lower()](out.name)
+    for one in counted(preview, "Checking the input"):
+        writer.expect(one.number, input_cells(one))
+    texts = text_fields(("",) * (1 if task.takes_pairs is False else 2))  # single texts and pairs may be mixed
+    writer.expect_answers(texts | answer_cells(sample))
+    with atomic(out) as partial_file:
+        rows = ((one.number, texts | input_cells(one) | answer_cells(answer)) for one, answer in answered)
+        writer.write(partial_file, rows)
 
 
-def _answer(predictor: Predictor, batch: list[Input]) -> list[Answer]:
-    rows, texts = zip(*batch, strict=True)
-    return [({"row": row} if row else {}) | answer for row, answer in zip(rows, predictor(list(texts)), strict=True)]
-
-
-def _counted(batches: Iterable[list[Answer]]) -> Iterator[Answer]:
+def _counted(batches: Iterable[list[tuple[Input, Answer]]]) -> Iterator[tuple[Input, Answer]]:
     done = 0
     with Meter("Predicting", total=None) as meter:
-        for answers in batches:
-            yield from answers
-            done += len(answers)
+        for batch in batches:
+            yield from batch
+            done += len(batch)
             meter.update(done, f"{done:,} texts")
-
-
-def _is_table(path: Path | None, names: list[str], encoding: str) -> bool:
-    """Whether the file has a table's suffix, or starts with a tab-separated header that includes `names`."""
-    if path and format_suffix(path) in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES):
-        return True
-    if not (path and names and path.is_file()):  # a pipe can be read only once
-        return False
-    with open_text(path, encoding) as file:
-        header = next(checked_lines(file, path), "").split("\t")
-    return len(header) > 1 and has_columns(header, [Column("", (name,)) for name in names])
-
-
-def _read_rows(path: Path, columns: list[Column], encoding: str) -> Iterator[Input]:
-    reading = Reading(path.name, keeps_comments=True)
-    for count, (row, cells) in enumerate(read_table(path, columns, encoding, reading)):
-        if count == 0:
-            say(f"Reading {path.name}: {reading.columns}")
-        refuse_nested(cells, path, row)
-        cells = cells[:1] if not columns[-1].required and cells[-1] is None else cells
-        yield row, tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
-    for note in reading.notes:
-        say(note)
-
-
-def _read_texts(path: Path | None, encoding: str, is_pair: bool | None) -> Iterator[Input]:
-    if path:
-        with open_text(path, encoding) as file:
-            yield from _read_lines(file, path, is_pair)
-        return
-    if sys.stdin.isatty():
-        say(f"Type {'two texts with a tab between them' if is_pair else 'a text'} on each line. Ctrl-D ends.")
-    try:
-        # Open it anew, because a thread that is blocked on the lock of sys.stdin would crash Python at exit.
-        with open(sys.stdin.fileno(), encoding=codec_named(encoding), closefd=False) as file:
-            yield from _read_lines(file, "standard input", is_pair)
-    except UnicodeError as error:
-        raise UserError(f"Standard input is not {encoding} text. Name its encoding with --encoding.") from error
-
-
-def _read_lines(file: TextIO, name: object, is_pair: bool | None) -> Iterator[Input]:
-    for number, line in enumerate(checked_lines(file, name), start=1):
-        line = line.removesuffix("\n")
-        if is_pair is False or (is_pair is None and "\t" not in line):
-            yield None, (line,)
-        elif line.count("\t") == 1:
-            yield None, tuple(line.split("\t"))
-        elif not line.strip():
-            yield None, ("", "")
-        else:
-            raise UserError(f"{name}, line {number}: this model takes two texts, with one tab between them.")
 
 
 def as_they_come(texts: Iterable[Input]) -> Iterator[list[Input]]:

@@ -1,9 +1,8 @@
 """Classification and regression of texts and of pairs of texts."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -191,6 +190,18 @@ class Classification:
         return f"{text}\n  {scores}" if scores else text
 
     def cells(self, answer: Answer) -> dict[str, Any]:
-        plain = {name: answer[name] for name in ("label", "score") if name in answer}
-        nested = [name for name in ("labels", "scores") if name in answer]
-        return plain | {name: json.dumps(answer[name], ensure_ascii=False) for name in nested}
+        cells = {name: answer[name] for name in ("label", "score") if name in answer}
+        if "labels" in answer:
+            cells["labels"] = ("; " if self._has_comma_in_a_name else ", ").join(answer["labels"])
+        if "scores" not in answer or (self.problem_type == MULTI_LABEL and not self.top_k):
+            return cells
+        if (self.top_k or len(self.labels)) >= len(self.labels):  # a column for each label can be sorted and filtered
+            return cells | {f"score_{label}": answer["scores"][label] for label in self.labels}
+        for rank, (label, probability) in enumerate(answer["scores"].items(), start=1):
+            if rank > 1 or "label" not in answer:
+                cells |= {f"label_{rank}": label, f"score_{rank}": probability}
+        return cells
+
+    @cached_property
+    def _has_comma_in_a_name(self) -> bool:
+        return any("," in label for label in self.labels)

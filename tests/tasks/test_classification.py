@@ -1,5 +1,4 @@
 import csv
-import json
 
 import pytest
 import torch
@@ -33,6 +32,7 @@ def classifier(bert, tmp_path):
 
 
 def csv_row(cli, model, *options):
+    (model.parent / "out.csv").unlink(missing_ok=True)
     cli("predict", model, model.parent / "in.txt", "--out", model.parent / "out.csv", *options)
     (row,) = csv.DictReader((model.parent / "out.csv").read_text("utf-8-sig").splitlines())
     return row
@@ -52,7 +52,8 @@ def test_each_of_several_labels_has_its_own_sigmoid(cli, classifier, logits, lab
     }
     assert readable(answer, Predictor(str(model)).task).startswith(f"{', '.join(labels) or '(no label)'}  A dog.")
     row = csv_row(cli, model, "--top_k", 9)
-    assert json.loads(row["labels"]) == labels and json.loads(row["scores"]) == pytest.approx(shares)
+    assert row["labels"].removeprefix("'") == ", ".join(labels)
+    assert {name: float(row[f"score_{name}"]) for name in shares} == pytest.approx(shares)
 
 
 def test_top_k_gives_the_best_classes_scores(cli, classifier, tmp_path):
@@ -62,7 +63,13 @@ def test_top_k_gives_the_best_classes_scores(cli, classifier, tmp_path):
     assert (answer["label"], list(answer["scores"])) == ("urgent", ["urgent", "né"])
     assert [answer["score"], *answer["scores"].values()] == pytest.approx([best, best, second])
     assert readable(answer, Predictor(str(model)).task) == "urgent  0.665  A dog.\n  urgent 0.665, né 0.245"
-    assert "scores" not in csv_row(cli, model)
+    assert list(csv_row(cli, model)) == ["text", "text_pair", "label", "score", "truncated"]
+    row = csv_row(cli, model, "--top_k", 2)
+    assert (row["label_2"], float(row["score_2"])) == ("né", pytest.approx(second)) and "label_1" not in row
+    row = csv_row(cli, model, "--top_k", 3)
+    assert [float(row[f"score_{name}"]) for name in LABELS] == pytest.approx(
+        [1 - best - second, best, second], abs=1e-6
+    )
     with pytest.raises(UserError, match="at least 1"):
         Predictor(str(model), top_k=0)
 
@@ -72,6 +79,6 @@ def test_a_regression_gives_each_of_its_values_and_takes_no_top_k(cli, classifie
     (answer,) = Predictor(str(model))(["A dog."])
     assert answer == {"text": "A dog.", "scores": {"=rare": -1.5, "urgent": 4.0}}
     assert readable(answer, Predictor(str(model)).task) == "A dog.\n  =rare -1.500, urgent 4.000"
-    assert json.loads(csv_row(cli, model)["scores"]) == answer["scores"]
+    assert csv_row(cli, model).items() >= {"score_=rare": "-1.5", "score_urgent": "4.0"}.items()
     assert "Leave --top_k out" in cli("predict", model, tmp_path / "in.txt", "--top_k", 5, fails=True)
     assert Predictor(str(classifier([-1.5], None)))(["A dog."]) == [{"text": "A dog.", "label": None, "score": -1.5}]
