@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from set_lm.corpus.config import InspectConfig, PrepareConfig
+from set_lm.corpus.vocabulary.config import VocabularyConfig
 from set_lm.evaluation.config import BlimpConfig, EvaluateBioConfig, EvaluateClassifyConfig
 from set_lm.export.config import ExportConfig
 from set_lm.finetuning import config as finetuning
@@ -38,6 +39,13 @@ _EVALUATE = ("evaluation.evaluate:evaluate", "show_evaluation", "model data out 
 _finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 
 COMMANDS = {
+    "vocabulary": Command(
+        VocabularyConfig,
+        "corpus.vocabulary.vocabulary:build_vocabulary",
+        "show_vocabulary",
+        "size out extend cased",
+        {"sources": "SOURCE..."},
+    ),
     "prepare": Command(
         PrepareConfig, "corpus.prepare:prepare", "show_prepared", "out column max_words", {"sources": "SOURCE..."}
     ),

@@ -53,6 +53,15 @@ def _show_statistics(manifest: dict[str, Any]) -> None:
         _line(remark)
 
 
+def show_vocabulary(config: Any, record: dict[str, Any]) -> None:
+    rows = {"pieces": record["size"], "words read": record["words"]}
+    rows["tokens per word"] = f"{record['tokens_per_word']:.3f}"
+    if "tokens_per_word_before" in record:
+        rows["tokens per word before"] = f"{record['tokens_per_word_before']:.3f}"
+    _table(["vocabulary", ""], rows.items())
+    _line(f"The vocabulary is in {config.out}. Name that folder as --tokenizer in `set-lm prepare`.")
+
+
 def show_prepared(config: Any, manifest: dict[str, Any] | None) -> None:
     if manifest is not None:
         _show_statistics(manifest)

@@ -32,7 +32,8 @@ def chosen_split(splits: Mapping[str, T], config: EvaluateConfig, notes: list[st
     """The one of the data's `splits` to score. A single file counts as a training set."""
     if config.split and len(splits) == 1:
         raise UserError(f"--split is for data with several sets, and {config.data} has only one. Leave it out.")
-    name = config.split or next(name for name in (TEST, VALIDATION, TRAIN) if name in splits)
+    usual = next(name for name in (TEST, VALIDATION, TRAIN) if name in splits)
+    name = config.split or usual
     if name not in splits:
         raise UserError(f"{config.data} has no {name} set, only {' and '.join(splits)}.")
     if len(splits) > 1:
