@@ -47,6 +47,8 @@ def encode(text, wordpiece):
     encoded = [([], []) for _ in spans]
     encoding = wordpiece.encode(text, add_special_tokens=False)
     for piece, (offset, _) in zip(encoding.ids, encoding.offsets, strict=True):
+        while text[offset].isspace():  # a space belongs to the next word
+            offset += 1
         _, tag, sentence = words[bisect_right(starts, offset) - 1]
         encoded[sentence][0].append(piece)
         encoded[sentence][1].append(tag)

@@ -1,6 +1,6 @@
 """`set-lm prepare` beside the usual NLTK and `tokenizers` pipeline, in words/s.
 
-    python scripts/bench/prepare.py FOLDER... [--copies 10]
+    python scripts/bench/prepare.py FOLDER... [--copies 10] [--tokenizer NAME]
 
 The usual pipeline runs on one core, on a million words from the start of each folder, already read and cut into
 paragraphs; its ids and tags must equal ours. We are timed as a whole command on the whole folder, start-up included.
@@ -49,10 +49,11 @@ def documents(folder, max_words=None):
 def usual_rate(texts, tokenizer):
     wordpiece, encoded = tokenizer.backend_tokenizer, []
     wordpiece.encode_special_tokens = True
+    wordpiece.no_truncation()
     reference.encode("Load the models.", wordpiece)
     elapsed = seconds(lambda: [encoded.extend(reference.encode(text, wordpiece)) for text in texts])
     text, spans = join(texts)
-    annotation, (ids, offsets) = tokenizer.annotator.annotate(text, spans), PieceSplitter(wordpiece).split(text)
+    annotation, (ids, offsets) = tokenizer.annotator.annotate(text, spans), PieceSplitter(wordpiece).split(text, spans)
     ours = [ids.tolist(), annotation.tags["grammar_ids"][annotation.words_at(offsets)].tolist()]
     if ours != [list(chain(*column)) for column in zip(*encoded, strict=True)] or len(annotation.sentences) != len(
         encoded
@@ -76,10 +77,11 @@ def compare_taggers(sentences, tokenizer):
     report("our tagger alone, warm", len(words) / warm, "words/s", f"{slow / warm:.0f}x; {slow / cold:.0f}x cold")
 
 
-def command_rate(source, workers, scratch):
+def command_rate(source, tokenizer, workers, scratch):
     """Words/s, and the most memory that any one process held."""
     out = Path(tempfile.mkdtemp(dir=scratch))
     command = [sys.executable, "-m", "set_lm", "prepare", source, "--out", out, "--workers", str(workers)]
+    command += ["--tokenizer", tokenizer]
     cores, memory, started = sorted(os.sched_getaffinity(0))[:workers], 0, time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = psutil.Popen(command, preexec_fn=lambda: os.sched_setaffinity(0, cores), **quiet)
@@ -113,18 +115,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+")
     parser.add_argument("--copies", type=int, default=0)
+    parser.add_argument("--tokenizer", default=PrepareConfig.tokenizer)
     options = parser.parse_args()
-    tokenizer = load_set_tokenizer(PrepareConfig.tokenizer)
+    tokenizer = load_set_tokenizer(options.tokenizer)
     with tempfile.TemporaryDirectory() as scratch:
         for folder in options.folders:
             usual, sentences = usual_rate(list(chain(*documents(folder, SAMPLE_WORDS))), tokenizer)
             report(f"{Path(folder).name}: the usual pipeline", usual, "words/s")
-            rate, remark = command_rate(folder, 1, scratch)
+            rate, remark = command_rate(folder, options.tokenizer, 1, scratch)
             report(f"{Path(folder).name}: set-lm, 1 worker", rate, "words/s", f"{rate / usual:.1f}x; {remark}")
         compare_taggers(sentences, tokenizer)
         for copies in (1, options.copies) if options.copies else ():
             write_copies(options.folders, copies, Path(scratch, "copies.jsonl"))
-            (one, remark), (two, remark_two) = (command_rate(f"{scratch}/copies.jsonl", n, scratch) for n in (1, 2))
+            (one, remark), (two, remark_two) = (
+                command_rate(f"{scratch}/copies.jsonl", options.tokenizer, n, scratch) for n in (1, 2)
+            )
             report(f"{copies} copies in one file, 1 worker", one, "words/s", remark)
             report(f"{copies} copies in one file, 2 workers", two, "words/s", f"{two / one:.2f}x one; {remark_two}")
 

@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from set_lm.errors import UserError, damage_reported
+from set_lm.errors import damage_reported
 from set_lm.text.saved_files import NOT_FOR_STOCK_TOKENIZERS, SET_SETTINGS, TAGGER_FILE, read_settings
 
 from .finding import model_folder
@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 def load_set_tokenizer(
-    name: str, need_tag_rows: bool = True, check_tagger: bool = True, **options: Any
+    name: str, need_tag_rows: bool = False, check_tagger: bool = True, **options: Any
 ) -> "SetTokenizer":
-    """The tokenizer of a SET model or corpus, or a new one around a BERT checkpoint's own.
+    """The tokenizer of a SET model or corpus, or a new one around another checkpoint's own.
 
-    `need_tag_rows` demands unused vocabulary rows for the tags, and BERT's WordPiece rules. A corpus needs both, and
-    so does a model that keeps its tags in the vocabulary. `check_tagger` loads the annotator at once.
+    `need_tag_rows` demands unused vocabulary rows for the tags, as a model that keeps its tags there does.
+    `check_tagger` loads the annotator at once.
     """
     from set_lm.text.tokenizer import SetTokenizer
 
@@ -31,11 +31,6 @@ def load_set_tokenizer(
             tokenizer = SetTokenizer.from_bert(folder, need_tag_rows=False, **options)
         if check_tagger and (folder / TAGGER_FILE).exists():
             _ = tokenizer.annotator  # so that a damaged file, or another version of spaCy's model, is reported here
-    if need_tag_rows and not tokenizer.has_berts_rules:
-        raise UserError(
-            f"The tokenizer of {name} does not split and join texts by BERT's WordPiece rules, which a corpus and "
-            "pretraining need. Choose another tokenizer. The model can still be fine-tuned."
-        )
     if need_tag_rows and not (folder / TAGGER_FILE).exists():
         with damage_reported(f"Cannot use the tokenizer of {name}"):
             tokenizer.require_tag_rows()
@@ -49,7 +44,7 @@ def load_tokenizer(name: str, with_tags: bool) -> Any:
     from set_lm.text.rules import settings_for_own_rules
 
     if with_tags:
-        return load_set_tokenizer(name, need_tag_rows=False)
+        return load_set_tokenizer(name)
     folder = model_folder(name, with_weights=False)
     with damage_reported(f"Cannot load the tokenizer of {name}"):
         saved, own_rules = read_settings(folder / "tokenizer_config.json"), settings_for_own_rules(folder)

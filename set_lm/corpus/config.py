@@ -48,7 +48,7 @@ class PrepareConfig(SourceOptions):
             books, or YAML files that describe a source.
         out: The folder for the corpus. Running the same command again finishes an interrupted one.
         workers: The number of processes that tag text. If unset, there is one for each core.
-        tokenizer: Use the vocabulary of this BERT checkpoint or SET model, given by its Hub name or its folder.
+        tokenizer: Use the vocabulary of this checkpoint, given by its Hub name or its folder.
         max_sentence_words: Sentences with more words than this are dropped.
         validation_share: The share of the corpus to hold out for validation, in whole documents.
         task: To spread the work over N jobs, give each one I/N, with I counted from 0. The last job to finish writes

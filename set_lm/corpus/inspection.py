@@ -68,10 +68,15 @@ def sentence_records(corpus: Corpus) -> Iterator[dict[str, Any]]:
     """Every sentence, as `inspect --jsonl` prints it."""
     tokenizer = corpus.load_tokenizer()
     names = np.array(tokenizer.convert_ids_to_tokens(range(len(tokenizer))), object)
+    tag_names = np.array(list(map(tokenizer.tag_set.tokens.get, range(TAG_BITS + 1))), object)
     for shard in corpus.shards:
         for number, document in enumerate(shard.documents.tolist()):
             tokens, tags = shard.sentence(number)
-            yield {"doc": document, "tokens": names[tokens].tolist(), "tags": names[tags & TAG_BITS].tolist()}
+            yield {"doc": document, "tokens": names[tokens].tolist(), "tags": tag_names[tags & TAG_BITS].tolist()}
+
+
+def _spelled(tokenizer: Any, word: np.ndarray) -> str:
+    return "".join(tokenizer.decode(word.tolist()).split()).replace("##", "")
 
 
 def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
@@ -82,8 +87,6 @@ def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
         number = np.searchsorted(firsts, place, side="right") - 1
         tokens, tags = corpus.shards[number].sentence(place - firsts[number])
         starts = np.union1d(0, np.flatnonzero(tags >= WORD_START))
-        words = (
-            "".join(tokenizer.convert_ids_to_tokens(word)).replace("##", "") for word in np.split(tokens, starts[1:])
-        )
-        names = tokenizer.convert_ids_to_tokens(tags[starts] & TAG_BITS)
+        words = (_spelled(tokenizer, word) for word in np.split(tokens, starts[1:]))
+        names = (tokenizer.tag_set.tokens[tag] for tag in (tags[starts] & TAG_BITS).tolist())
         yield " ".join(f"{word}/{name.removeprefix('FEN')}" for word, name in zip(words, names, strict=True))

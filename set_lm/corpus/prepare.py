@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from set_lm.text.tokenizer import SetTokenizer
 
 _SOURCES_DESCRIBED = 5  # a pattern that the shell has expanded may make thousands
+_BLOCK_FORMAT = 1
 _READER_VERSION = 2  # raised when a file comes to be read differently; the first release recorded none
 
 
@@ -46,7 +47,7 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         "sources": [{"name": source.name, **source.record} for source in sources],
     }
     block_settings = [
-        Manifest.FORMAT,
+        _BLOCK_FORMAT,
         _READER_VERSION,
         version("nltk"),
         tokenizer.fingerprint,
@@ -126,5 +127,7 @@ def _write_corpus(
     remove(out / TOKENIZER)
     with atomic(out / TOKENIZER) as folder:
         save_tokenizer(tokenizer, folder)
-    Manifest.write(out / MANIFEST, recipe | contents)
+    # A reader of format 1 takes each tag's id for a row of the vocabulary, and joins pairs as BERT does.
+    format_version = 1 if tokenizer.has_tag_rows and tokenizer.has_berts_rules else Manifest.FORMAT
+    Manifest.write(out / MANIFEST, {"format_version": format_version} | recipe | contents)
     return True

@@ -58,7 +58,7 @@ class _Counts(Schema):
 class Manifest(Record):
     """The entries of `manifest.json` that its readers rely on."""
 
-    FORMAT, KIND, REMEDY = 1, "corpus", "Copy it again, or prepare the corpus anew."
+    FORMAT, KIND, REMEDY = 2, "corpus", "Copy it again, or prepare the corpus anew."
 
     tokenizer: _TokenizerEntry
     settings: dict[str, Any]

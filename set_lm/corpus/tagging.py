@@ -33,17 +33,12 @@ def block_count(block: dict[str, np.ndarray], name: str) -> int:
 
 class BlockTagger:
     def __init__(self, tokenizer: "SetTokenizer", max_sentence_words: int) -> None:
-        added = tokenizer.added_tokens_decoder.values()
-        if extra := [token.content for token in added if not (token.special and token.content.startswith("["))]:
-            raise UserError(f"The tokenizer has added tokens such as {extra[0]!r}, which a corpus cannot use.")
-        if tokenizer.tagger != "nltk" or not tokenizer.has_tag_rows:
-            raise UserError(
-                "A corpus needs a tokenizer with NLTK's tagger and with unused vocabulary rows for its tags."
-            )
+        if tokenizer.tagger != "nltk":
+            raise UserError("A corpus needs a tokenizer with NLTK's tagger.")
+        if tokenizer.mask_token is None:
+            raise UserError("The tokenizer has no mask token, which pretraining needs. Choose another --tokenizer.")
         self._annotator = tokenizer.make_annotator(dependencies=False)  # shards hold no dependency labels
         self._pieces = PieceSplitter(tokenizer.backend_tokenizer)
-        self._continues_word = np.zeros(len(tokenizer), np.bool_)
-        self._continues_word[[row for token, row in tokenizer.get_vocab().items() if token.startswith("##")]] = True
         self._token_type = np.uint16 if len(tokenizer) <= 1 << 16 else np.uint32
         self._max_words = max_sentence_words
         # Load the compiled loops now, so that forked workers inherit them.
@@ -59,20 +54,26 @@ class BlockTagger:
     def _tag_batch(self, texts: list[str], documents: list[int], counts: Counter[str]) -> dict[str, np.ndarray]:
         text, spans = join(texts)
         annotation = self._annotator.annotate(text, spans)
-        ids, offsets = self._pieces.split(text)
+        ids, offsets = self._pieces.split(text, spans)
+        codes = to_codes(text)
         words = annotation.words_at(offsets)
         tags = annotation.tags[GRAMMAR_IDS][words]
         # A masked word is hidden whole, so "gon" and "##na" count as one although NLTK splits them.
-        tags |= ((np.diff(words, prepend=-2) != 0) & ~self._continues_word[ids]) * np.uint8(WORD_START)
+        starts_word = (np.diff(words, prepend=-2) != 0) & ~self._pieces.continues_word(codes, ids, offsets)
+        tags |= starts_word * np.uint8(WORD_START)
 
         sentence_offsets = np.append(np.searchsorted(offsets, annotation.sentences[:, 0]), len(ids))
         lengths = np.diff(sentence_offsets)
-        word_counts, has_capital = _measure(to_codes(text), annotation.sentences)
+        word_counts, has_capital = _measure(codes, annotation.sentences)
         outcomes = np.full(len(lengths), KEPT, np.uint8)
         outcomes[(word_counts > self._max_words) | (lengths > MAX_SENTENCE_PIECES)] = TOO_LONG
         outcomes[lengths == 0] = EMPTY
         counts.update(words=int(word_counts.sum()), without_capitals=int((~has_capital).sum()))
         is_stored = np.repeat(outcomes == KEPT, lengths)
+        if self._pieces.is_byte_level:  # the same sentence has other ids after a space than at the start of a paragraph
+            digests = _digests(codes, *annotation.sentences.T)
+        else:
+            digests = _digests(ids, sentence_offsets[:-1], sentence_offsets[1:])
         return {
             "tokens": ids[is_stored].astype(self._token_type),
             "tags": tags[is_stored],
@@ -80,7 +81,7 @@ class BlockTagger:
             "words": np.minimum(word_counts, MAX_SENTENCE_PIECES).astype(np.uint16),
             OUTCOMES: outcomes,
             "documents": np.array(documents, np.uint32)[annotation.sentence_texts],
-            "digests": _digests(ids, sentence_offsets),
+            "digests": digests,
         }
 
 
@@ -118,14 +119,14 @@ def _measure(codes: np.ndarray, sentences: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @njit(cache=True)
-def _digests(ids: np.ndarray, sentence_offsets: np.ndarray) -> np.ndarray:
-    """A 96-bit hash of each sentence. Two sentences are duplicates when the model would see the same tokens."""
-    digests = np.empty((len(sentence_offsets) - 1, 3), np.uint32)
+def _digests(ids: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A 96-bit hash of each sentence. `ids` are its tokens or its characters, and equal ones make a duplicate."""
+    digests = np.empty((len(starts), 3), np.uint32)
     half = np.uint64(32)
     for s in range(len(digests)):
         a, b = np.uint64(0x243F6A8885A308D3), np.uint64(0x13198A2E03707344)
-        for i in range(sentence_offsets[s], sentence_offsets[s + 1] + 2):
-            token = np.uint64(ids[i] + 1 if i < sentence_offsets[s + 1] else 0)  # two more rounds mix in the last token
+        for i in range(starts[s], ends[s] + 2):
+            token = np.uint64(ids[i] + 1 if i < ends[s] else 0)  # two more rounds mix in the last token
             a = (a ^ (a >> half) ^ token) * np.uint64(0xBF58476D1CE4E5B9)
             b = (b ^ (b >> np.uint64(29))) * np.uint64(0x94D049BB133111EB) + token
         digests[s, 0], digests[s, 1], digests[s, 2] = a >> half, a, b >> half

@@ -50,7 +50,7 @@ def export(config: ExportConfig) -> str | None:
     identity = {"format": config.format, "weights": model_fingerprint(config.model)}
     # A span labeller without tags still needs our tokenizer, which splits a text into words for `predict`.
     if shape.uses_grammar or (task.needs_words and config.format == "set"):
-        tokenizer = load_set_tokenizer(config.model, need_tag_rows=False, folds=folded)
+        tokenizer = load_set_tokenizer(config.model, folds=folded)
     else:
         tokenizer = load_tokenizer(config.model, with_tags=False)
         if shape.marks_predicate and "token_type_ids" not in tokenizer.model_input_names:

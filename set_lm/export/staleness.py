@@ -21,7 +21,6 @@ from set_lm.text.saved_files import SET_SETTINGS, TAGGER_FILE
 # These say how a config was saved, not what the model computes.
 _BOOKKEEPING = ("auto_map", "architectures", "dtype", "transformers_version", "_name_or_path")
 _TOKENIZER_SETTINGS = ("model_max_length", "truncation_side", "padding_side", "split_special_tokens", *SET_SETTINGS)
-_FOLDED_TAGS = "bert.embeddings.token_type_embeddings.weight"
 
 
 def _config_settings(config: Any) -> dict[str, Any]:
@@ -51,7 +50,8 @@ def change_since_export(out: Path, model: Any, tokenizer: Any) -> str | None:
     if change := first_difference(_tokenizer_settings(exported), _tokenizer_settings(tokenizer)):
         return f"its tokenizer's {change}"
     if not isinstance(model.config, SetConfig):  # a stock BERT has the grammar settings only in its weights
+        folded_tags = f"{model.base_model_prefix}.embeddings.token_type_embeddings.weight"
         with safe_open(out / WEIGHTS, "pt") as weights:
-            if not torch.allclose(weights.get_tensor(_FOLDED_TAGS), model.get_parameter(_FOLDED_TAGS), atol=1e-5):
+            if not torch.allclose(weights.get_tensor(folded_tags), model.get_parameter(folded_tags), atol=1e-5):
                 return "its grammar settings differ"
     return None

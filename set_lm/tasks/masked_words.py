@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from tokenizers.models import WordPiece
 from torch import Tensor
 from torch.nn import functional
 
@@ -33,6 +34,14 @@ def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Te
     return zip(map(model.cls.predictions, masked.split(size)), labels.split(size), strict=True)
 
 
+def _spelled(tokenizer: Any, token_id: int) -> str:
+    """A piece as a person reads it. Only WordPiece's are readable as they are; the others encode bytes or spaces."""
+    piece = tokenizer.convert_ids_to_tokens(token_id)
+    if piece is None or isinstance(tokenizer.backend_tokenizer.model, WordPiece):  # a model may have spare rows
+        return piece
+    return tokenizer.convert_tokens_to_string([piece]).strip() or piece
+
+
 @dataclass
 class MaskedWords:
     head: ClassVar[Any] = SetForMaskedLM
@@ -47,7 +56,8 @@ class MaskedWords:
         return cls(min(top_k or _DEFAULT_TOP_K, config.vocab_size))
 
     def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
-        cleaned = [without_surrogates(text) for (text,) in texts]
+        # [MASK] is the mask for every model, also for one whose tokenizer calls it <mask>.
+        cleaned = [without_surrogates(text).replace("[MASK]", tokenizer.mask_token or "[MASK]") for (text,) in texts]
         encoded = tokenizer(cleaned, truncation=True, max_length=max_length, return_attention_mask=False)
         fields, mask_id = flatten(encoded), tokenizer.mask_token_id
         token_labels = np.where(fields["ids"] == mask_id, 0, IGNORED)
@@ -56,7 +66,7 @@ class MaskedWords:
             hidden = model.bert.encode(batch.tokens, batch.rows[: examples.label_counts()[0]])
             probabilities, ids = model.cls.predictions(hidden).softmax(1).topk(self.top_k)
             return [
-                [{"token": tokenizer.convert_ids_to_tokens(i), "score": p} for i, p in zip(*row, strict=True)]
+                [{"token": _spelled(tokenizer, i), "score": p} for i, p in zip(*row, strict=True)]
                 for row in zip(ids.tolist(), probabilities.tolist(), strict=True)
             ]
 

@@ -17,6 +17,7 @@ class TagAligner:
     def __init__(self, tokenizer: Any) -> None:
         untagged = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id)
         self._special_tags = dict.fromkeys(untagged, NONE_TAG_ID) | {tokenizer.mask_token_id: MASK_TAG_ID}
+        self._may_trim_offsets = tokenizer.own_rules
         self._special_tokens = re.compile("|".join(map(re.escape, tokenizer.all_special_tokens)))
 
     def piece_tags(
@@ -41,6 +42,8 @@ class TagAligner:
             word_tags = annotator.tag_words([list(map(shown, segment)) for segment in segments])
         else:
             text, spans = join(segments)
+            if self._may_trim_offsets:  # RoBERTa places a piece that is only a space after that space
+                words[np.isin(words, spans[:, 1])] = -1
             annotation = annotator.annotate(shown(text), spans)
             words, word_tags = annotation.words_at(words), annotation.tags
 

@@ -1,4 +1,4 @@
-"""`SetTokenizer`: a BERT checkpoint's tokenizer, plus the grammar id of every piece."""
+"""`SetTokenizer`: a checkpoint's own tokenizer, plus the grammar id of every piece."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from .annotators import annotator_class
 from .chars import without_surrogates
 from .collator import MaskingCollator
 from .parameters import parameters_from_nltk
-from .rules import joins_like_bert, settings_for_own_rules, splits_like_bert
+from .rules import ensure_token_type_template, joins_like_bert, settings_for_own_rules, splits_like_bert
 from .saved_files import (
     NOT_FOR_STOCK_TOKENIZERS,
     OWN_RULES,
@@ -82,8 +82,8 @@ class SetTokenizer(BertTokenizer):
         self._tag_tokens: dict[int, str] = {}
         self._tag_token_ids: dict[str, int] = {}
         (TokenizersBackend if own_rules else BertTokenizer).__init__(self, **kwargs)
-        if folds and "pair" not in self._rules["post_processor"]:
-            raise ValueError("its tokenizer.json has no template for token types, so tags cannot be folded into them.")
+        if folds:
+            ensure_token_type_template(self.backend_tokenizer)
         self.tagger_parameters = tagger_file if isinstance(tagger_file, bytes) else Path(tagger_file).read_bytes()
         self.model_input_names = [*BertTokenizer.model_input_names, *TAG_INPUTS[: 0 if folds else 1 + dependencies]]
         rows = map(self.backend_tokenizer.id_to_token, self.tag_set.tokens)
@@ -96,7 +96,8 @@ class SetTokenizer(BertTokenizer):
     def convert_to_native_format(cls, **kwargs: Any) -> dict[str, Any]:
         """transformers calls this with the files that it has found, and passes the result to `__init__`."""
         found = kwargs.get("tokenizer_file") or kwargs.get("vocab_file")
-        if found and (settings := settings_for_own_rules(Path(found).parent)) is not None:
+        folder = Path(found).parent if found else Path(kwargs["name_or_path"])
+        if (settings := settings_for_own_rules(folder)) is not None:
             kwargs.pop("trust_remote_code", None)
             return settings | kwargs | {OWN_RULES: True}
         return super().convert_to_native_format(**kwargs)
@@ -152,7 +153,7 @@ class SetTokenizer(BertTokenizer):
 
     @property
     def has_berts_rules(self) -> bool:
-        """Whether texts are split and joined as BERT does it, which corpora and whole-word masking rely on."""
+        """Whether texts are split and joined as BERT does it, which `masking_collator` relies on."""
         return not self.own_rules or (splits_like_bert(rules := self._rules) and joins_like_bert(rules))
 
     @property
@@ -163,6 +164,8 @@ class SetTokenizer(BertTokenizer):
         # The default tagger and tag set add nothing, so that the fingerprints in existing corpora stay valid.
         if (self.tagger, self.tag_set) != ("nltk", PENN_TAGS):
             rules += json.dumps([self.tagger, self.spacy_model, self.tag_ids], sort_keys=True)
+        if added_words := [token for token in backend["added_tokens"] if not token["special"]]:
+            rules += json.dumps(added_words, sort_keys=True)
         return hashlib.sha256(rules.encode() + self.tagger_parameters).hexdigest()[:16]
 
     def masking_collator(self, mask_rate: float = 0.15) -> MaskingCollator:

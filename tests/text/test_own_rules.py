@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 import transformers
+from tokenizers import processors
 
 from set_lm import SetTokenizer
 from set_lm.checkpoints.saving import save_tokenizer
@@ -52,7 +53,9 @@ def test_folded_token_types_still_separate_a_pair_after_saving(tmp_path):
     SetTokenizer.from_bert(tmp_path / "base", folds="grammar_ids").save_pretrained(tmp_path / "folded")
     types = SetTokenizer.from_pretrained(tmp_path / "folded")(*TEXTS[:2])["token_type_ids"]
     assert [folded % 2 for folded in types] == own.encode(*TEXTS[:2]).type_ids
-    save_checkpoint("byte pairs", tmp_path / "untemplated")
+    own = save_checkpoint("byte pairs", tmp_path / "untemplated")
+    own.post_processor = processors.ByteLevel()
+    own.save(str(tmp_path / "untemplated/tokenizer.json"))
     with pytest.raises(ValueError, match="cannot be folded"):
         SetTokenizer.from_bert(tmp_path / "untemplated", need_tag_rows=False, folds="grammar_ids")
 
@@ -77,7 +80,10 @@ def test_given_words_get_the_ids_of_their_text_and_each_one_a_prediction(checkpo
     assert encode_sentences(tokenizer, [Sentence(("", "\u200b", *words * 9))], 8).label_counts()[0] == 38
 
 
-@pytest.mark.parametrize(("kind", "options"), [("unigram", []), ("unigram", ["--grammar", "pos"]), ("byte pairs", [])])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("unigram", []), ("unigram", ["--grammar", "pos"]), ("byte pairs", ["--grammar", "pos"]), ("byte pairs", [])],
+)
 def test_fine_tuning_prediction_and_exports_keep_the_ids(cli, tmp_path, kind, options):
     own = save_checkpoint(kind, tmp_path / "base")
     write_csv(tmp_path / "classify.csv", [("text", "label"), *made_up.reviews(30)])
@@ -98,14 +104,11 @@ def test_fine_tuning_prediction_and_exports_keep_the_ids(cli, tmp_path, kind, op
         torch.testing.assert_close(stock(**folded_inputs).logits, predictor.model(**inputs).logits)
 
 
-def test_a_corpus_needs_berts_rules_and_keeps_the_casing(cli, tmp_path):
+def test_a_corpus_needs_a_mask_token(cli, tmp_path):
     (tmp_path / "a.txt").write_text("The dog found a box.")
-    for kind in ("unigram", "other normalizer"):
-        save_checkpoint(kind, tmp_path / kind)
-        command = ["prepare", tmp_path / "a.txt", "--out", tmp_path / "out", "--tokenizer", tmp_path / kind]
-        assert "BERT's WordPiece rules" in cli(*command, fails=True)
-    own = save_checkpoint("cased", tmp_path / "cased")
-    assert load_set_tokenizer(str(tmp_path / "cased"))(TEXTS)["input_ids"] == own_ids(own, TEXTS)
+    save_checkpoint("byte pairs", tmp_path / "base")
+    command = ["prepare", tmp_path / "a.txt", "--out", tmp_path / "out", "--tokenizer", tmp_path / "base"]
+    assert "no mask token" in cli(*command, fails=True)
 
 
 @pytest.mark.parametrize(
