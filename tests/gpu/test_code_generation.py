@@ -17,6 +17,8 @@ pytestmark = pytest.mark.simulated_gpu
 # The last layer differs from the others, so two layers have all the kinds of code that six have.
 TWO_LAYERS = [*RANDOM_START, "--model.layers", 2]
 MINILM_SHAPE = ["--model.continue_from", "null", "--model.width", 384, "--model.heads", 12]
+DISTILBERT_SHAPE = ["--model.continue_from", "null", "--model.heads", 12, "--model.width", 768]
+CHECKPOINT_SHAPES = {"set-22m": MINILM_SHAPE, "set-66m-distilbert": DISTILBERT_SHAPE}
 
 
 def generated_sources():
@@ -36,7 +38,7 @@ def generate_for_many_batches(training, runtime, without=(), as_zero=False):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "compile", generate_code)
         generate = compiled(stacked_losses, training.batch(0).lengths.sum() * model.config.hidden_size)
-    for step, share in enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]):
+    for step, share in [*enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]), (15, 1)]:  # the last has long examples
         plan = training.batch(step)
         batch = to_batch(plan.build(np.arange(len(plan.lengths) // share)), runtime.device, 512, step)
         with switches.only(paths), torch.autocast("cuda", runtime.dtype, enabled=not as_zero):
@@ -48,7 +50,7 @@ def generate_for_many_batches(training, runtime, without=(), as_zero=False):
 
 @pytest.mark.parametrize("preset", presets("pretrain"))
 def test_each_preset(full_size_corpus, preset):
-    options = ["--config", preset, *TWO_LAYERS, *(MINILM_SHAPE if preset == "set-22m" else [])]
+    options = ["--config", preset, *TWO_LAYERS, *CHECKPOINT_SHAPES.get(preset, [])]
     forward = generate_for_many_batches(*pretraining(full_size_corpus, *options))
     assert "set_lm.attention" in forward and "set_lm.vocabulary_loss" in forward
 

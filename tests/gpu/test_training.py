@@ -117,7 +117,8 @@ def test_deepspeed_trains_on_its_default_path(corpus, tmp_path):
 @on_either_gpu
 def test_replayed_steps_equal_plain_ones(gpu, corpus):
     def losses(replays):
-        stepper = Stepper(*pretraining(corpus, *SMALL, *EAGER, "--model.dropout", 0.1, "--train.cuda_graphs", replays))
+        options = ["--model.dropout", 0.1, "--objective.long_every", 5, "--train.cuda_graphs", replays]
+        stepper = Stepper(*pretraining(corpus, *SMALL, *EAGER, *options))
         assert ("CUDA graphs" in stepper.fast_paths.used) == (replays == "true")
         return torch.stack([stepper.step(step).loss_sums for step in range(10)]).cpu()
 

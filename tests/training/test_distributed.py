@@ -50,7 +50,7 @@ def assert_agree(folder, expected, processes, tolerance=2e-3):
 
 
 def rewind(source, target):
-    """A copy of a run as it was after its first checkpoint."""
+    """A copy of a run as it was before its last checkpoint."""
     shutil.copytree(source, target, ignore=shutil.ignore_patterns("final", "metrics.json", "step-000000016"))
     return target
 
@@ -77,7 +77,7 @@ def test_three_processes_resume_to_the_same_bits(pretrain, tmp_path):
     """With more than two, the order in which gradients are added shows."""
     launch(launcher(3), pretrain("calm", "--model.dropout", 0.1))
     resumed = rewind(tmp_path / "calm", tmp_path / "resumed")
-    assert "Resuming from step 8" in launch(launcher(3), pretrain("resumed", "--model.dropout", 0.1))
+    assert "Resuming from step 9" in launch(launcher(3), pretrain("resumed", "--model.dropout", 0.1))
     assert_agree(resumed, tmp_path / "calm", processes=3, tolerance=1e-30)
 
 
