@@ -59,7 +59,7 @@ def read_scored_spans(config: EvaluateBioConfig, task: SpanLabelling, tokenizer:
 
 def _read_sentences(config: EvaluateBioConfig, notes: list[str]) -> list[Sentence]:
     options = ReadOptions(config.encoding, config.text_column, config.label_column, hub_config=config.hub_config)
-    sources = chosen_split(split_sources(config.data, config.hub_config, notes), config, notes)
+    sources = chosen_split(split_sources(config.data, config.hub_config, notes, needs_train=False), config, notes)
     files = [file for source in sources for file in read_source(source, options)]
     require_encoding_applies(config.encoding, (file.source for file in files))
     notes += dict.fromkeys(note for file in files for note in file.reading.notes)

@@ -21,7 +21,7 @@ def read_scored_texts(config: EvaluateClassifyConfig, task: Classification, text
     columns = (config.text_column, config.label_column, config.pair_column)
     options = ReadOptions(config.encoding, *columns, hub_config=config.hub_config)
     notes: list[str] = []
-    table = chosen_split(split_tables(config.data, options, notes), config, notes)
+    table = chosen_split(split_tables(config.data, options, notes, needs_train=False), config, notes)
     require_encoding_applies(config.encoding, [table])
     unknown: dict[str, int] = {}
     if task.problem_type != REGRESSION:
