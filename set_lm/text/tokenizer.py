@@ -26,6 +26,7 @@ from .saved_files import (
     make_stock_tokenizers_fail,
 )
 from .tags import NONE_TAG_ID, PENN_TAGS, TagSet
+from .template import TEXT, Template
 from .truncation import with_linear_truncation
 
 
@@ -143,9 +144,8 @@ class SetTokenizer(BertTokenizer):
     @cached_property
     def ids_around_text(self) -> tuple[list[int], list[int]]:
         """The special tokens before a single text and after it. For BERT, those are [CLS] and [SEP]."""
-        (probe,) = self("a text", with_tags=False).encodings
-        text = [place for place, side in enumerate(probe.sequence_ids) if side is not None]
-        return probe.ids[: text[0]], probe.ids[text[-1] + 1 :]
+        ids = Template.of(self, texts=1).ids.tolist()
+        return ids[: ids.index(TEXT)], ids[ids.index(TEXT) + 1 :]
 
     @property
     def _rules(self) -> dict[str, Any]:

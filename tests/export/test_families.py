@@ -1,5 +1,7 @@
 """Checkpoints of BERT's family go through prediction, fine-tuning and export."""
 
+import json
+
 import pytest
 import torch
 import transformers
@@ -92,3 +94,16 @@ def test_robertas_older_files_give_the_same_tokenizer(tmp_path):
     (tmp_path / "base/merges.txt").unlink()
     with pytest.raises(UserError, match=r"nor a merges\.txt"):
         load_tokenizer(str(tmp_path / "base"), with_tags=False)
+
+
+def test_a_model_without_token_types_learns_the_roles_of_the_marked_predicate(cli, tmp_path):
+    save_checkpoint("RoBERTa", "ForMaskedLM", tmp_path / "base")
+    frames = [{"predicate": 1, "tags": ["O", "B-V", "O", "O"]}, {"predicate": 3, "tags": ["O", "O", "O", "B-V"]}]
+    nouns = ["dog", "cat", "box", "hill", "river", "garden"]
+    records = [{"tokens": [one, "found", other, "opened"], "frames": frames} for one in nouns for other in nouns]
+    (tmp_path / "frames.jsonl").write_text("\n".join(map(json.dumps, records)))
+    paths = ["--model", tmp_path / "base", "--data", tmp_path / "frames.jsonl", "--out", tmp_path / "run"]
+    cli("finetune", "bio", *paths, "--train.epochs", 30, "--train.lr", 0.01)
+    assert read_json(tmp_path / "run/metrics.json")["validation"]["f1"] > 0.9
+    cli("export", tmp_path / "run", "--out", tmp_path / "stock", "--format", "bert")
+    assert "token_type_ids" in transformers.AutoTokenizer.from_pretrained(tmp_path / "stock")("dog found")

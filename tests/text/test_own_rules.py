@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -16,6 +17,7 @@ from set_lm.data.bio.windows import encode_sentences
 from set_lm.errors import UserError
 from set_lm.prediction.predictor import Predictor
 from set_lm.text.tags import NONE_TAG_ID, PENN_TAGS
+from set_lm.text.template import TEXT, Template
 from tests import made_up
 from tests.helpers import read_json, write_csv
 from tests.text.own_tokenizers import KINDS, save_checkpoint
@@ -46,6 +48,17 @@ def test_ids_are_the_checkpoints_own_also_after_saving(checkpoint, tmp_path):
         assert tokenizer(pairs)["input_ids"] == own_ids(own, pairs)
         assert tokenizer(pairs).get("token_type_ids", types) == types
     assert str(tmp_path) not in (tmp_path / "tagging/tokenizer_config.json").read_text()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_template_lays_out_examples_as_the_tokenizer_does(checkpoint, count):
+    tokenizer, columns = load_set_tokenizer(checkpoint[0]), [TEXTS, TEXTS[::-1]][:count]
+    pieces = [tokenizer(list(texts), add_special_tokens=False)["input_ids"] for texts in zip(*columns, strict=True)]
+    ids, types = Template.of(tokenizer, count).lay_out(np.array([list(map(len, texts)) for texts in pieces]))
+    ids[ids == TEXT] = [piece for texts in pieces for text in texts for piece in text]
+    expected = tokenizer(*columns)
+    assert np.array_equal(ids, np.concatenate(expected["input_ids"]))
+    assert np.array_equal(types, np.concatenate(expected["token_type_ids"]))
 
 
 def test_folded_token_types_still_separate_a_pair_after_saving(tmp_path):
