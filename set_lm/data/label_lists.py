@@ -14,7 +14,7 @@ _INTERVAL = re.compile(r"\(.*\]|\[.*\)")  # (0, 10] is how pandas names a bin
 _PLAIN_LIST = re.compile(r"\[[^][,]*,[^][]*\]|\{[^,]*,.*\}|[01](?:[, ]+[01])+")  # [a, b], {a: 1, b: 0} or 1 0 1
 _LIST_SEPARATOR = re.compile(r"[#;|]|,(?! |\d{3}(?!\d))")  # a comma before a space or thousands is usual in a name
 _COMMA = re.compile(", ")
-# In the order in which they are tried. Those of the second group are common in names too.
+# In the order in which they are tried. The doubtful ones are common in names too, as in `music video`.
 _PLAIN_SEPARATORS = tuple(map(re.compile, (r"\|", ";", ",", "#")))
 _DOUBTFUL_SEPARATORS = tuple(map(re.compile, (r"\+", "/", "&", " and ", " ")))
 _MARKS = dict.fromkeys(("1", "1.", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.", "false", "no"), False)
@@ -84,8 +84,8 @@ def _joins_labels(separator: re.Pattern[str], labels: Iterable[str]) -> bool:
 def split_cells(cells: Collection[Cell], is_certain: bool, known: Collection[str] = ()) -> dict[Cell, tuple[str, ...]]:
     """The labels in each cell. A `known` label is never split.
 
-    Texts are split where the labels show a separator to be one. If it `is_certain` that the cells hold lists, the
-    first plain separator that occurs needs no such evidence.
+    Texts are split where the labels show a plain separator to be one. If it `is_certain` that the cells hold lists,
+    the first plain separator that occurs needs no such evidence, and if none occurs, the doubtful ones are tried.
     """
     if vectors := _marked_positions(cells):
         return vectors
@@ -93,7 +93,7 @@ def split_cells(cells: Collection[Cell], is_certain: bool, known: Collection[str
     texts = {cell: [_without_brackets(cell, kept)] for cell in cells if isinstance(cell, str)}
     has_separator = False
     for separator in (*_PLAIN_SEPARATORS, *_DOUBTFUL_SEPARATORS):
-        if has_separator and separator in _DOUBTFUL_SEPARATORS:
+        if (has_separator or not is_certain) and separator in _DOUBTFUL_SEPARATORS:
             break
         labels = {label for labels in texts.values() for label in labels if label.casefold() not in kept}
         parts = {label: _parts(label, separator) for label in labels if separator.search(label)}

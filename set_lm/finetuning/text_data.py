@@ -177,8 +177,8 @@ def _task_of(file: LabelledFile, path: Path) -> Classification:
     if len(names) > most_classes(sum(len(row.labels) for row in rows)):
         raise UserError(
             f"{path} has {len(names):,} different labels in {len(rows):,} rows, such as "
-            f"{next(iter(names.values()))[:40]!r}. Check --label_column, or pass --kind regression if they are "
-            f"amounts. The limit is {MAX_CLASSES:,} classes."
+            f"{next(iter(names.values()))[:40]!r}. Check --label_column. Pass --kind regression if they are "
+            f"amounts, or --kind multi if they are lists. The limit is {MAX_CLASSES:,} classes."
         )
     in_schema = (label_text(name).casefold() for name in file.class_names)
     names = {key: names[key] for key in in_schema if key in names} | names

@@ -48,7 +48,7 @@ def marks(labels, yes=1, no=0):
 @pytest.mark.parametrize(
     "spell",
     [
-        *(separator.join for separator in (",", ", ", ";", " ; ", "|", "#", "+", "/", " and ")),
+        *(separator.join for separator in (",", ", ", ";", " ; ", "|", "#")),
         str,
         json.dumps,
         lambda labels: f"[{', '.join(labels)}]",
@@ -139,6 +139,10 @@ def test_whole_numbers_are_classes_unless_there_are_too_many(tmp_path):
         (["3.5", "4", "5"] * 20, "row 2: '3.5' .*--kind regression", "regression", 3.5),
         ([f"{n % 7},{n % 5 + 1}" for n in range(1, 60)], "--kind multi if the comma", "multi", ["1", "2"]),
         (["a;b", *["a", "b"] * 20], "row 2: 'a;b' holds several labels.*--kind multi", "multi", ["a", "b"]),
+        *(
+            ([f"music{mark}video", "music", "video"] * 20, "--kind multi", "multi", ["music", "video"])
+            for mark in (" ", "+", "/", " & ", " and ")
+        ),
         (["home;garden", "home;kitchen"] * 20, "--kind single", "single", "home;garden"),
     ],
 )
