@@ -17,7 +17,7 @@ from .read_options import ReadOptions
 from .reading import Reading
 from .tables import read_table
 
-_MOSTLY = 0.9  # a column with this share of zeros and ones is a label's, and its other cells are slips
+_MOSTLY = 0.5  # a column with at least this share of zeros and ones is a label's, and its other cells are slips
 
 
 def read_label_columns(

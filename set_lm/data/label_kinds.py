@@ -39,7 +39,7 @@ class LabelCells:
                 self._first_rows.pop(cell, None)
         self._filled = [cell for cell in self._first_rows if cell]
         self._lists = [cell for cell in self._filled if isinstance(cell, tuple) and len(cell) > 1]
-        self._texts = {
+        self._texts: dict[Cell, str] = {
             cell: cell if isinstance(cell, str) else cell[0]
             for cell in self._filled
             if isinstance(cell, str) or len(cell) == 1
@@ -87,7 +87,7 @@ class LabelCells:
     def _kind_of_numbers(self, numbers: dict[Cell, str]) -> Kind:
         labels = {cell: label_text(text) for cell, text in numbers.items()}
         different = set(labels.values())
-        fraction = next((cell for cell, label in labels.items() if is_fraction(label.strip("$€£¥ "))), None)
+        fraction = next((cell for cell, label in labels.items() if is_fraction(label.strip("$€£¥ ()"))), None)
         if fraction is None:
             # Whole numbers are classes unless there are too many. Numbers without a gap may only count the rows.
             values = {int(label) for label in different if label.isdecimal()}

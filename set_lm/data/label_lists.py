@@ -10,7 +10,7 @@ Cell = str | tuple[str, ...]  # the text of a label cell, or the labels of a cel
 
 _LIST_ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d[\d.]*+|True|False|true|false""")
 _WRITTEN_LIST = re.compile(rf"[\[({{] ?(?:(?:{_LIST_ITEM.pattern})[, ]*+)*+[\])}}]")
-_INTERVAL = re.compile(r"\(.*\]|\[.*\)")  # (0, 10] is how pandas names a bin
+_NO_LIST = re.compile(r"\(.*\]|\[.*\)|\(\d[\d.]*(?:,\d{3})*(?:\.\d+)?\)")  # pandas' bin (0, 10], or a loss of (12.50)
 _PLAIN_LIST = re.compile(r"\[[^][,]*,[^][]*\]|\{[^,]*,.*\}|[01](?:[, ]+[01])+")  # [a, b], {a: 1, b: 0} or 1 0 1
 _LIST_SEPARATOR = re.compile(r"[#;|]|,(?! |\d{3}(?!\d))")  # a comma before a space or thousands is usual in a name
 _COMMA = re.compile(", ")
@@ -26,7 +26,7 @@ def list_cell(items: Iterable[object]) -> tuple[str, ...]:
 
 def written_list(text: str) -> tuple[str, ...] | None:
     """The labels of a list as a text file spells it, such as ['good'] or [1 0 1]. None for any other text."""
-    if not _WRITTEN_LIST.fullmatch(text) or _INTERVAL.fullmatch(text):
+    if not _WRITTEN_LIST.fullmatch(text) or _NO_LIST.fullmatch(text):
         return None
     return list_cell(item.strip("'\"") for item in _LIST_ITEM.findall(text))
 

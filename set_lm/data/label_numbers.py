@@ -25,6 +25,8 @@ def is_fraction(label: str) -> bool:
 
 def _value(text: str, decimal_mark: str) -> float | None:
     bare = _UNIT.sub("", text, count=1).replace("−", "-").strip()
+    if bare[:1] + bare[-1:] == "()":  # accountants write a negative amount in brackets
+        bare = f"-{bare[1:-1]}"
     if not _PATTERN_BY_DECIMAL_MARK[decimal_mark].fullmatch(bare):
         return None
     value = float(re.sub(rf"[^-+\deE{decimal_mark}]", "", bare).replace(",", "."))

@@ -1,5 +1,6 @@
 """Reading one file of texts, or pairs of texts, each with a class, a set of labels or a number."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -120,6 +121,8 @@ def read_labelled_file(
     if not are_names:
         if format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
             _check_possible_comments(rows, path, reading, kind)
+        if kind == "regression":
+            _refuse_total(rows, path)
         spelled = {one.casefold() for cell, labels in labels_of.items() for one in (*labels, str(cell)) if one}
         _refuse_swallowed_rows(with_line_breaks, spelled, path)
     return LabelledFile(rows, reading, kind)
@@ -144,7 +147,7 @@ def _examples(
         if isinstance(text, str) and "\n" in text:
             with_line_breaks.append((line, text))
         second = "" if pair is None else cell_text(pair)
-        texts = (cell_text(text), second) if second else (cell_text(text),)
+        texts: tuple[str, ...] = (cell_text(text), second) if second else (cell_text(text),)
         examples.append((line, texts, plain_cell(cell) if isinstance(cell, str) else list_cell(cell)))
     return examples, with_line_breaks
 
@@ -166,6 +169,17 @@ def _check_possible_comments(rows: list[Row], path: Path, reading: Reading, kind
                 "If it is a comment, delete it. If it is an example, pass --verbatim."
             )
         reading.count(KEPT_COMMENTS, row.line)
+
+
+def _refuse_total(rows: list[Row], path: object) -> None:
+    """A spreadsheet's sum under the last row would be an outlier that outweighs all real examples."""
+    *others, last = (float(row.labels[0]) for row in rows)
+    has_short_text = len(rows[-1].text[0].split()) <= 2
+    if has_short_text and last and last not in others and math.isclose(last, math.fsum(others), rel_tol=1e-6):
+        raise UserError(
+            f"{path}, row {rows[-1].line}, holds the sum of the rows above it. Delete it, or pass --verbatim with "
+            "--kind regression if it is an example."
+        )
 
 
 def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:

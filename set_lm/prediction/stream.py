@@ -119,7 +119,7 @@ def as_they_come(texts: Iterable[Input]) -> Iterator[list[Input]]:
     Thread(target=read, daemon=True).start()
     while True:
         arrived = [queue.get() for _ in range(max(queue.qsize(), 1))]
-        if batch := [text for text in arrived if isinstance(text, tuple)]:
+        if batch := [text for text in arrived if isinstance(text, Input)]:
             yield batch
         if isinstance(arrived[-1], Exception):
             raise arrived[-1]

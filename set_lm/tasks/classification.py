@@ -190,7 +190,7 @@ class Classification:
         return f"{text}\n  {scores}" if scores else text
 
     def cells(self, answer: Answer) -> dict[str, Any]:
-        cells = {name: answer[name] for name in ("label", "score") if name in answer}
+        cells: dict[str, Any] = {name: answer[name] for name in ("label", "score") if name in answer}
         if "labels" in answer:
             cells["labels"] = ("; " if self._has_comma_in_a_name else ", ").join(answer["labels"])
         if "scores" not in answer or (self.problem_type == MULTI_LABEL and not self.top_k):

@@ -124,6 +124,10 @@ def test_amounts_as_spreadsheets_write_them(tmp_path, spell):
     assert gold(data) == pytest.approx(PRICES[:-2]) and "skipped 2 rows" in data.notes[0]
 
 
+def test_an_amount_in_brackets_is_negative(tmp_path):
+    assert gold(read(tmp_path, ["(12.50)", "(1,250)", "(3)", *PRICES[:20]]))[:3] == [-12.5, -1250, -3]
+
+
 def test_whole_numbers_are_classes_unless_there_are_too_many(tmp_path):
     stars = [1, 2, 3, 4, 5] * 12
     assert read(tmp_path, stars).task.labels == list("12345")
@@ -156,6 +160,7 @@ def test_kind_settles_what_is_in_doubt(tmp_path, cells, message, kind, first):
     ("cells", "kind", "message"),
     [
         ([*PRICES[:20], "ask"], "auto", "row 22: 'ask' is not a number"),
+        ([*PRICES[:20], sum(PRICES[:20])], "auto", "row 22, holds the sum"),
         (["1", "high"], "regression", "row 3: the label 'high' is not a number"),
         (["1.5", "2.5", "3,5"], "regression", "row 4: the label '3,5' has another decimal mark"),
         (["950", "1,250"], "regression", "row 3: .* decimals or thousands"),
