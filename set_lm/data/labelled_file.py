@@ -171,17 +171,6 @@ def _check_possible_comments(rows: list[Row], path: Path, reading: Reading, kind
         reading.count(KEPT_COMMENTS, row.line)
 
 
-def _refuse_total(rows: list[Row], path: object) -> None:
-    """A spreadsheet's sum under the last row would be an outlier that outweighs all real examples."""
-    *others, last = (float(row.labels[0]) for row in rows)
-    has_short_text = len(rows[-1].text[0].split()) <= 2
-    if has_short_text and last and last not in others and math.isclose(last, math.fsum(others), rel_tol=1e-6):
-        raise UserError(
-            f"{path}, row {rows[-1].line}, holds the sum of the rows above it. Delete it, or pass --verbatim with "
-            "--kind regression if it is an example."
-        )
-
-
 def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:
     """Two stray quotes in a CSV file join all rows between them into one cell. Refuse a text that looks like that."""
     for line, text in texts:
@@ -193,3 +182,14 @@ def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str]
                 f"{path}, row {line}: this text runs over {len(lines)} lines that look like rows, each with a label. "
                 "Remove the stray quote that opens it, or pass --verbatim if it is one text."
             )
+
+
+def _refuse_total(rows: list[Row], path: object) -> None:
+    """A spreadsheet's sum under the last row would be an outlier that outweighs all real examples."""
+    *others, last = (float(row.labels[0]) for row in rows)
+    has_short_text = len(rows[-1].text[0].split()) <= 2
+    if has_short_text and last and last not in others and math.isclose(last, math.fsum(others), rel_tol=1e-6):
+        raise UserError(
+            f"{path}, row {rows[-1].line}, holds the sum of the rows above it. Delete it, or pass --verbatim with "
+            "--kind regression if it is an example."
+        )
