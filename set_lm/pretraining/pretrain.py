@@ -85,7 +85,9 @@ def make_training(
         raise UserError(f"--objective.max_length is {settings.max_length}, but the model has only {limit} positions.")
     sampled = None
     if settings.softmax == "sampled":
-        sampled = SampledSoftmax.of(masker.replacements[0], model.config.vocab_size, runtime.device)
+        sampled = SampledSoftmax.of(
+            masker.replacements[0], model.config.vocab_size, runtime.device, settings.long_every
+        )
     return Training(
         objective=objective.PretrainingObjective(model, settings.label_smoothing, sampled),
         steps=schedule.steps,

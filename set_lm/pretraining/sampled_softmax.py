@@ -25,12 +25,15 @@ _ABSENT = -1e4  # a logit that takes no part in the softmax
 
 @dataclass(frozen=True)
 class SampledSoftmax:
-    candidates: Tensor  # (STRIDE, candidates): row `step % STRIDE` holds the token ids that a step uses
+    candidates: Tensor  # (STRIDE, candidates): the steps take turns, and each uses one row of token ids
     places: Tensor  # (STRIDE, vocabulary): each token's index in that row, or the row's length if it is absent
     boosts: Tensor  # (vocabulary,): what is added to each token's logit
+    long_every: int | None = None  # how often a step has long examples
 
     @classmethod
-    def of(cls, sample: np.ndarray, vocabulary: int, device: torch.device) -> "SampledSoftmax":
+    def of(
+        cls, sample: np.ndarray, vocabulary: int, device: torch.device, long_every: int | None = None
+    ) -> "SampledSoftmax":
         """`sample` holds token ids from the corpus, which show how common each is."""
         by_frequency = torch.from_numpy(np.argsort(-np.bincount(sample, minlength=vocabulary), kind="stable"))
         rare_count = (vocabulary - vocabulary // STRIDE) // STRIDE * STRIDE
@@ -39,11 +42,22 @@ class SampledSoftmax:
         places = torch.full((STRIDE, vocabulary), candidates.shape[1])
         places.scatter_(1, candidates, torch.arange(candidates.shape[1]).expand(STRIDE, -1))
         boosts = torch.zeros(vocabulary).index_fill(0, rare, math.log(STRIDE))
-        return cls(candidates.to(device), places.to(device), boosts.to(device))
+        return cls(candidates.to(device), places.to(device), boosts.to(device), long_every)
+
+    def turn(self, step: Tensor) -> Tensor:
+        """The row of `candidates` for a step.
+
+        Long steps and steps of pairs each go through all rows. If one kind always skipped a row, the model would learn
+        to overrate that row's tokens in inputs of that length.
+        """
+        if self.long_every:
+            long_before = step // self.long_every
+            step = torch.where((step + 1) % self.long_every == 0, long_before, step - long_before)
+        return step % STRIDE
 
     def loss(self, decoder: Any, hidden: Tensor, batch: Batch) -> Tensor:
         """The loss to optimize, summed over the masked tokens."""
-        turn, targets, count = batch.step % STRIDE, batch.row_labels.clamp(min=0), self.candidates.shape[1]
+        turn, targets, count = self.turn(batch.step), batch.row_labels.clamp(min=0), self.candidates.shape[1]
         places, ids = self.places[turn, targets], torch.cat([self.candidates[turn][0], targets])
         weight, own_weight = functional.embedding(ids, decoder.weight).split([count, targets.shape[0]])
         bias, own_bias = (decoder.bias + self.boosts).index_select(0, ids).split([count, targets.shape[0]])

@@ -38,7 +38,7 @@ def generate_for_many_batches(training, runtime, without=(), as_zero=False):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "compile", generate_code)
         generate = compiled(stacked_losses, training.batch(0).lengths.sum() * model.config.hidden_size)
-    for step, share in [*enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]), (15, 1)]:  # the last has long examples
+    for step, share in [*enumerate([1, 1, 1, 1, 2, 2, 4, 4, 8, 16]), (19, 1)]:  # the last has long examples
         plan = training.batch(step)
         batch = to_batch(plan.build(np.arange(len(plan.lengths) // share)), runtime.device, 512, step)
         with switches.only(paths), torch.autocast("cuda", runtime.dtype, enabled=not as_zero):

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 
 from set_lm.corpus.shards import Corpus
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.long_examples import Batches, long_examples
 from set_lm.pretraining.pairs import PairSampler
+from set_lm.pretraining.sampled_softmax import STRIDE
 from set_lm.training.log import read_log
+from tests.gpu.helpers import pretraining
 from tests.helpers import TINY_PRETRAINING
 
 CLS, SEP = 101, 102
@@ -58,3 +61,12 @@ def test_the_log_shows_no_next_sentence_loss_for_a_long_step(cli, corpus, tmp_pa
     log = read_log(tmp_path / "run")
     assert ["nsp_loss" in line for line in log] == [True, False, True, False]
     assert log[1]["tokens"] - log[0]["tokens"] == 512 and all(line["mlm_loss"] > 0 for line in log)
+
+
+@pytest.mark.parametrize("every", [2, 16, 20])
+def test_both_kinds_of_step_train_on_the_whole_vocabulary(corpus, every):
+    training, _ = pretraining(corpus, *TINY_PRETRAINING, "--objective.long_every", every)
+    is_long = torch.tensor([bool(training.batch(step).lengths[0] == 512) for step in range(STRIDE * every)])
+    turns = training.objective._sampled.turn(torch.arange(len(is_long)))
+    assert turns[is_long].bincount().tolist() == [1] * STRIDE
+    assert turns[~is_long].bincount().tolist() == [every - 1] * STRIDE
