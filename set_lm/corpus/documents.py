@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from set_lm.data.columns import Column
+from set_lm.data.conllu import is_conllu
+from set_lm.data.fasttext import is_fasttext
+from set_lm.data.json_tables import JSON_SUFFIXES, read_json
 from set_lm.data.reading import Reading
-from set_lm.data.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_json_lines, read_table
+from set_lm.data.tables import TABLE_SUFFIXES, read_table
 from set_lm.data.textfile import MAX_LINE_CHARS, checked_lines, format_suffix, open_text
 from set_lm.errors import UserError
 
 from .config import Layout
-from .conllu import conllu_lines, has_tagged_words, is_conllu
+from .conllu import conllu_lines, has_tagged_words
 from .layout import SAMPLE_CHARS, cut_boilerplate, detect_layout, split_at_blank_lines
 
 TABLE, JSON_LINES, WIKI_DOCS, CONLLU, PLAIN_TEXT = "a table", "JSON Lines", "<doc> elements", "CoNLL-U", "plain text"
@@ -73,7 +76,9 @@ def _form_of_text(top: list[str], suffix: str) -> str:
         return JSON_LINES  # wikiextractor --json writes no suffix
     if _DOC_OPENING.fullmatch(opening):
         return WIKI_DOCS
-    return CONLLU if suffix == ".conllu" or is_conllu(top) else PLAIN_TEXT
+    if suffix == ".conllu" or is_conllu(top):
+        return CONLLU
+    return TABLE if is_fasttext(top) else PLAIN_TEXT
 
 
 def _is_table(path: Path) -> bool:
@@ -94,7 +99,7 @@ def was_misread_by_first_release(path: Path, encoding: str) -> bool:
         return False
     with open_text(path, encoding, **_encoding_hint(path)) as file:
         top = _top(checked_lines(file, path))
-    return is_conllu(top) or has_tagged_words(top) or _has_escapes(_first_record(top))
+    return is_conllu(top) or has_tagged_words(top) or is_fasttext(top) or _has_escapes(_first_record(top))
 
 
 def read_file(
@@ -109,6 +114,8 @@ def read_file(
         form, lines = _form_of_text(top, format_suffix(path)), chain(top, rest)
         if form == JSON_LINES:
             yield from _read_json(path, encoding, column, layout, reading, _first_record(top))
+        elif form == TABLE:
+            yield from read_records(read_table(path, [text_column(column)], encoding, reading, **hint), path, layout)
         elif form == WIKI_DOCS:
             yield from _read_wikiextractor(lines, path, layout or "paragraphs")
         elif form == CONLLU:
@@ -140,7 +147,7 @@ def _read_json(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, first: dict[str, Any]
 ) -> Iterator[Passage]:
     """The `first` record shows whether wikiextractor wrote the file."""
-    rows = read_json_lines(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
+    rows = read_json(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
     if _has_escapes(first):
         rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
         layout = layout or ("paragraphs" if "revid" in first or not format_suffix(path) else None)

@@ -14,8 +14,9 @@ import yaml
 from jsonargparse import ArgumentError
 
 from set_lm.data.columns import find_columns
+from set_lm.data.folders import is_bookkeeping
 from set_lm.data.reading import Reading, excerpt
-from set_lm.data.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, is_bookkeeping
+from set_lm.data.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES
 from set_lm.data.textfile import COMPRESSIONS, codec_named, format_suffix
 from set_lm.errors import UserError
 from set_lm.hub import HUB_PREFIX, open_dataset, stream_rows
@@ -32,11 +33,7 @@ _EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # r
 _USUAL_HUB_FILE_CHARS = 500_000_000
 _PASSAGES_SEARCHED = 20  # for an example that is not empty
 _HUB_OPTIONS = ("hub_config", "split", "revision")
-_NOT_PLAIN_TEXT = (
-    *(".zip", ".tar", ".tgz", ".xz", ".7z", ".rar"),
-    *(".epub", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".xml", ".html", ".htm"),
-    *UNREADABLE_TABLE_SUFFIXES,
-)
+_NOT_PLAIN_TEXT = (".html", ".htm", *UNREADABLE_TABLE_SUFFIXES)
 
 
 @dataclass(frozen=True)

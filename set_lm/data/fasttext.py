@@ -1,7 +1,7 @@
 """fastText's files, in which each line is a text with words such as `__label__good` in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -15,10 +15,14 @@ _LABEL = re.compile(r"(?<!\S)__label__(\S+?)(?:\s*,)?(?!\S)", re.IGNORECASE)
 _CELL_EDGE = re.compile(r'[,;|\t"]')
 
 
-def is_fasttext(path: Path, encoding: str, columns: Sequence[Column] = (), **hint: str) -> bool:
-    """Whether most of the first lines have a label. A table with such labels in its cells is something else."""
+def is_fasttext_file(path: Path, encoding: str, columns: Sequence[Column] = (), **hint: str) -> bool:
     with open_text(path, encoding, **hint) as file:
-        top = [line for line in islice(checked_lines(file, path), HEADER_ROWS) if not line.isspace()]
+        return is_fasttext(checked_lines(file, path), columns)
+
+
+def is_fasttext(lines: Iterable[str], columns: Sequence[Column] = ()) -> bool:
+    """Whether most of the first lines have a label. A table with such labels in its cells is something else."""
+    top = [line for line in islice(lines, HEADER_ROWS) if not line.isspace()]
     others = [line for line in top if not (label := _LABEL.search(line)) or _CELL_EDGE.search(label[1])]
     has_header = columns and any(has_columns(_CELL_EDGE.split(line), columns) for line in others)
     return 2 * len(others) < len(top) and not has_header

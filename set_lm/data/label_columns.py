@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from set_lm.errors import UserError
@@ -15,13 +14,13 @@ from .label_lists import as_mark
 from .labels import label_text
 from .read_options import ReadOptions
 from .reading import Reading
-from .tables import read_table
+from .tables import Table, read_table
 
 _MOSTLY = 0.5  # a column with at least this share of zeros and ones is a label's, and its other cells are slips
 
 
 def read_label_columns(
-    path: Path, texts: list[Column], label: Column, options: ReadOptions, reading: Reading, known: Sequence[str]
+    path: Table, texts: list[Column], label: Column, options: ReadOptions, reading: Reading, known: Sequence[str]
 ) -> list[Row] | None:
     """Each row's `texts`, followed by the list of the labels that it marks. None if the table has no such columns.
 
@@ -68,7 +67,7 @@ def read_label_columns(
     return [(number, [*cells, marked(marks)]) for number, cells, marks in rows]
 
 
-def _other_columns(path: Path, texts: list[Column], options: ReadOptions) -> list[str]:
+def _other_columns(path: Table, texts: list[Column], options: ReadOptions) -> list[str]:
     """The names in the header besides those of the texts. Empty if the texts cannot be read either."""
     reading = Reading(path.name)
     try:

@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 from set_lm.errors import UserError
 from set_lm.progress import counted
 
-from .columns import Column, name_key
+from .columns import LABEL_OPTION, Column, NoLabels, name_key
+from .headers import KEPT_COMMENTS
 from .label_columns import read_label_columns
 from .label_kinds import Kind, LabelCells, Labels
 from .label_lists import Cell, list_cell, written_list
 from .labels import VERDICT_COLUMN, accepted_rows, cell_text
 from .read_options import ReadOptions
 from .reading import Reading
-from .tables import BINARY_SUFFIXES, JSON_SUFFIXES, KEPT_COMMENTS, read_table
+from .tables import BINARY_SUFFIXES, JSON_SUFFIXES, Table, read_table
 from .textfile import format_suffix
 
-TEXT_OPTION, PAIR_OPTION, LABEL_OPTION = "--text_column", "--pair_column", "--label_column"
+TEXT_OPTION, PAIR_OPTION = "--text_column", "--pair_column"
 TEXT_NAMES = (
     *("text", "sentence", "sentence1", "text1", "text_a", "premise", "question1", "question", "claim", "statement"),
     *("review", "comment", "message", "content", "body", "utterance", "tweet", "document", "description"),
@@ -72,7 +73,7 @@ def text_columns(given: Sequence[str | None], trained_on: Sequence[str], is_pair
 
 
 def read_labelled_file(
-    path: Path,
+    path: Table,
     options: ReadOptions,
     verbatim: bool = False,
     kind: Kind | None = None,
@@ -117,9 +118,9 @@ def read_labelled_file(
         if not labels_of[cell]:
             reading.count("read {} rows without a label as examples to which no label applies", line)
     if not any(row.labels for row in rows):
-        raise UserError(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
+        raise NoLabels(f"{path} has no row with both {'texts' if sides == 2 else 'a text'} and a label.")
     if not are_names:
-        if format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
+        if isinstance(path, Path) and format_suffix(path) not in (*JSON_SUFFIXES, *BINARY_SUFFIXES):
             _check_possible_comments(rows, path, reading, kind)
         if kind == "regression":
             _refuse_total(rows, path)
@@ -129,7 +130,7 @@ def read_labelled_file(
 
 
 def _examples(
-    table: Iterable[tuple[int, Sequence[Any]]], path: Path, reading: Reading
+    table: Iterable[tuple[int, Sequence[Any]]], path: Table, reading: Reading
 ) -> tuple[list[tuple[int, tuple[str, ...], Cell]], list[tuple[int, str]]]:
     """Each row's number, texts and label cell, and the texts that run over several lines as they were written."""
 
@@ -152,13 +153,13 @@ def _examples(
     return examples, with_line_breaks
 
 
-def refuse_nested(cells: Iterable[Any], path: Path, line: int) -> None:
+def refuse_nested(cells: Iterable[Any], path: Table, line: int) -> None:
     """Raise an error if a cell holds a list, an object or bytes."""
     if nested := [cell for cell in cells if isinstance(cell, list | dict | bytes)]:
         raise UserError(f"{path}, row {line}, holds a {type(nested[0]).__name__} where one text or label belongs.")
 
 
-def _check_possible_comments(rows: list[Row], path: Path, reading: Reading, kind: Kind) -> None:
+def _check_possible_comments(rows: list[Row], path: Table, reading: Reading, kind: Kind) -> None:
     """A real text may start with #, so such a row stays. It is in doubt if no other row has its label."""
     marked = [row for row in rows if row.text[0].startswith("# ") or (row.labels and row.labels[0].startswith("# "))]
     counts = Counter(label.casefold() for row in rows for label in row.labels) if marked else Counter()
@@ -171,7 +172,7 @@ def _check_possible_comments(rows: list[Row], path: Path, reading: Reading, kind
         reading.count(KEPT_COMMENTS, row.line)
 
 
-def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Path) -> None:
+def _refuse_swallowed_rows(texts: list[tuple[int, str]], labels: Collection[str], path: Table) -> None:
     """Two stray quotes in a CSV file join all rows between them into one cell. Refuse a text that looks like that."""
     for line, text in texts:
         lines = [_CELL_SEPARATOR.split(part) for part in text.casefold().split("\n") if part]

@@ -12,15 +12,12 @@ from .binary_tables import BINARY_READERS
 from .columns import Column
 from .conllu import CONLLU_SUFFIX, read_conllu_table
 from .delimited import Row, delimited_rows
-from .fasttext import is_fasttext, read_fasttext
-from .folders import data_entries, is_bookkeeping, read_text_folder, saved_dataset_files
-from .headers import COMMENT, KEPT_COMMENTS, SKIPPED_COMMENTS, below_header
+from .fasttext import is_fasttext_file, read_fasttext
+from .folders import data_entries, read_text_folder, saved_dataset_files
+from .headers import below_header
 from .json_tables import JSON_SUFFIXES, read_json
 from .reading import Reading
 from .textfile import codec_named, format_suffix
-
-__all__ = ["COMMENT", "JSON_SUFFIXES", "KEPT_COMMENTS", "SKIPPED_COMMENTS", "is_bookkeeping", "read_json_lines"]
-read_json_lines = read_json
 
 BINARY_SUFFIXES = tuple(BINARY_READERS)
 TABLE_SUFFIXES = (".csv", ".tsv", *BINARY_SUFFIXES, *JSON_SUFFIXES)
@@ -65,7 +62,7 @@ def is_table(path: Path, encoding: str) -> bool:
     """Whether `path` is certainly meant for `read_table`, and is not plain text."""
     if path.is_dir() or format_suffix(path) in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES, CONLLU_SUFFIX):
         return True
-    return path.is_file() and is_fasttext(path, encoding)  # a pipe can be read only once
+    return path.is_file() and is_fasttext_file(path, encoding)  # a pipe can be read only once
 
 
 def _files_of(tables: Iterable[Table]) -> Iterator[Path]:
@@ -104,7 +101,7 @@ def _rows(table: Table, columns: Sequence[Column], encoding: str, reading: Readi
         return BINARY_READERS[suffix](path, columns, reading)
     if suffix == CONLLU_SUFFIX:
         return read_conllu_table(path, columns, encoding, reading)
-    if all(column.number is None for column in columns) and is_fasttext(path, encoding, columns, **hint):
+    if all(column.number is None for column in columns) and is_fasttext_file(path, encoding, columns, **hint):
         return read_fasttext(path, columns, encoding, reading, **hint)
     all_cells, delimiter = delimited_rows(path, columns, encoding, **hint)
     return below_header(all_cells, columns, path, reading, delimiter)

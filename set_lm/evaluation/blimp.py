@@ -12,8 +12,9 @@ import numpy as np
 from set_lm.checkpoints.loading import file_fingerprints, lacks_mlm_head, load_model, model_fingerprint
 from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.data.columns import Column
+from set_lm.data.folders import is_bookkeeping
 from set_lm.data.reading import Reading, excerpt
-from set_lm.data.tables import TABLE_SUFFIXES, is_bookkeeping, read_table
+from set_lm.data.tables import TABLE_SUFFIXES, read_table
 from set_lm.data.textfile import format_suffix
 from set_lm.errors import UserError
 from set_lm.hub import download_dataset

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.data.columns import NoLabels
 from set_lm.data.glue_data import read_glue
 from set_lm.data.glue_datasets import GLUE, glue_names
 from set_lm.data.label_kinds import MAX_CLASSES, Kind, most_classes
@@ -17,9 +18,11 @@ from set_lm.data.labels import label_text, spellings
 from set_lm.data.leaks import ModelView, copy_groups, overlaps_between
 from set_lm.data.read_options import ReadOptions
 from set_lm.data.reading import commonest, excerpt
+from set_lm.data.split_sources import SPLIT_NAMES, split_tables
 from set_lm.data.splits import TEST, TRAIN, VALIDATION, TextSplit, stratified_holdout
-from set_lm.data.tables import require_encoding_applies
+from set_lm.data.tables import Table, require_encoding_applies
 from set_lm.errors import UserError
+from set_lm.hub import HUB_PREFIX
 from set_lm.progress import say
 from set_lm.storage.files import digest_of
 from set_lm.tasks.classification import METRICS, MULTI_LABEL, REGRESSION, SINGLE_LABEL, Classification
@@ -82,18 +85,23 @@ def read_class_data(config: ClassifyConfig) -> LabelledData:
 
 
 def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
-    given = {TRAIN: config.data, VALIDATION: config.dev, TEST: config.test}
-    paths = {split: Path(file).expanduser() for split, file in given.items() if file}
-    require_encoding_applies(config.encoding, paths.values())
-    options = ReadOptions(config.encoding, config.text_column, config.label_column, config.pair_column)
+    options = ReadOptions(
+        config.encoding, config.text_column, config.label_column, config.pair_column, config.hub_config
+    )
+    paths, notes = _tables(config, options)
     train = read_labelled_file(paths[TRAIN], options, verbatim, None if config.kind == "auto" else config.kind)
     _say_columns(train)
     task = _task_of(train, paths[TRAIN])
     splits = {}
-    splits[TRAIN], notes = _text_split(train, task, paths[TRAIN], config.data)
-    notes += _label_notes(train, task, config.data)
+    splits[TRAIN], more = _text_split(train, task, paths[TRAIN], config.data)
+    notes += [*more, *_label_notes(train, task, config.data)]
     for split in (split for split in paths if split != TRAIN):
-        splits[split], more = read_labelled_split(paths[split], task, options, verbatim, trained_by=config.data)
+        try:
+            splits[split], more = read_labelled_split(paths[split], task, options, verbatim, trained_by=config.data)
+        except NoLabels:
+            if split != TEST or config.test:
+                raise
+            more = [f"The test set, {paths[split].name}, has no labels, so it was left out."]
         notes += more
     _say_labels(train, task, splits[TRAIN])
 
@@ -103,7 +111,8 @@ def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
     splits = {split: replace(one, groups=groups[split]) for split, one in splits.items()}
     settings = {"classifier_hidden_size": config.classifier_size, "text_columns": train.text_columns}
     metric, notes = METRICS[task.problem_type][0], list(dict.fromkeys(notes))
-    data_of = partial(_text_data, metric=metric, origin="a local file", model_settings=settings, notes=notes)
+    origin = config.data.removeprefix(HUB_PREFIX) if config.data.startswith(HUB_PREFIX) else "a local file"
+    data_of = partial(_text_data, metric=metric, origin=origin, model_settings=settings, notes=notes)
     if VALIDATION in splits:
         return data_of(task, splits, overlaps=overlaps_between(groups))
 
@@ -126,8 +135,22 @@ def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
     return data
 
 
+def _tables(config: ClassifyConfig, options: ReadOptions) -> tuple[dict[str, Table], list[str]]:
+    """The table of each split, and notes on what was left out. --dev and --test win over the splits of --data."""
+    notes: list[str] = []
+    tables = split_tables(config.data, options, notes)
+    if VALIDATION in tables and config.dev_share != ClassifyConfig.dev_share:
+        raise UserError(f"--dev_share is for cutting a dev set, and {config.data} has one. Leave it out.")
+    for split, option, file in ((VALIDATION, "--dev", config.dev), (TEST, "--test", config.test)):
+        if file:
+            notes += [f"{tables[split].name} was not read, since {option} replaces it."] if split in tables else []
+            tables[split] = Path(file).expanduser()
+    require_encoding_applies(config.encoding, tables.values())
+    return {split: tables[split] for split in SPLIT_NAMES if split in tables}, notes
+
+
 def read_labelled_split(
-    path: Path,
+    path: Table,
     task: Classification,
     options: ReadOptions,
     verbatim: bool = False,
@@ -165,7 +188,7 @@ def _say_labels(file: LabelledFile, task: Classification, split: TextSplit) -> N
     say(f"Row {first.line}: {' and '.join(map(excerpt, first.text))} is {answer}")
 
 
-def _task_of(file: LabelledFile, path: Path) -> Classification:
+def _task_of(file: LabelledFile, path: Table) -> Classification:
     rows, takes_pairs = file.rows, len(file.rows[0].text) == 2
     if len({frozenset(map(str.casefold, labels)) for labels in {row.labels for row in rows}}) < 2:
         raise UserError(f"Every label in {path} is {', '.join(rows[0].labels)!r}; a model needs two or more.")
@@ -185,7 +208,7 @@ def _task_of(file: LabelledFile, path: Path) -> Classification:
     return Classification(list(names.values()), _PROBLEM_TYPES[file.kind], takes_pairs)
 
 
-def _text_split(file: LabelledFile, task: Classification, path: Path, trained_by: str) -> tuple[TextSplit, list[str]]:
+def _text_split(file: LabelledFile, task: Classification, path: Table, trained_by: str) -> tuple[TextSplit, list[str]]:
     """The file's rows with the task's label numbers, and notes on how it was read."""
     rows, texts = file.rows, [row.text for row in file.rows]
     if file.kind == "regression":
