@@ -37,7 +37,8 @@ def predict(config: PredictConfig) -> None:
     if path:
         require_encoding_applies(config.encoding, [path])
     named = [name for name in (config.text_column, config.pair_column) if name]
-    if named and not has_table(path, named, config.encoding):
+    is_numbered = path is not None and any(map(str.isdecimal, named))  # a table without a header may have any suffix
+    if named and not is_numbered and not has_table(path, named, config.encoding):
         raise UserError(f"Only a table has columns. Name a file that ends in {', '.join(TABLE_SUFFIXES)}.")
     if out:
         make_folder(out.parent)
@@ -52,7 +53,7 @@ def predict(config: PredictConfig) -> None:
     writes_table = out is not None and out.suffix.lower() in TABLE_WRITERS
 
     trained_on = predictor.model.config.text_columns or columns_named_in_run(config.model)
-    if path and has_table(path, named or trained_on, config.encoding):
+    if path and (is_numbered or has_table(path, named or trained_on, config.encoding)):
         columns = text_columns((config.text_column, config.pair_column), trained_on, task.takes_pairs)
         reserved = frozenset((*_NAMES_IN_EVERY_ANSWER, *(task.cells(sample) if writes_table else sample)))
         read = partial(read_rows, path, columns, config.encoding, reserved)

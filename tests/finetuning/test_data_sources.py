@@ -61,6 +61,15 @@ def test_a_folders_splits_are_kept_unless_an_option_replaces_them(tmp_path):
         read(folder, hub_config="en")
 
 
+def test_a_table_without_a_header_is_trained_on_and_predicted(cli, bert, tmp_path):
+    path, out = write(tmp_path, {"a.txt": delimited([row[::-1] for row in ROWS], delimiter="\t")}), tmp_path / "run"
+    options = ["--text_column", 2, "--label_column", 1, "--train.epochs", 1]
+    cli("finetune", "classify", "--model", bert, "--data", path, "--out", out, *options)
+    cli("predict", out, path, "--text_column", 2, "--out", tmp_path / "answers.jsonl")
+    answers = map(json.loads, (tmp_path / "answers.jsonl").read_text().splitlines())
+    assert [answer["text"] for answer in answers] == [text for text, _ in ROWS]
+
+
 def test_a_hub_dataset_whose_test_labels_are_hidden(bert, tmp_path):
     features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["late", "fine"]))
     files = {}
