@@ -30,7 +30,9 @@ def _read_batches(
 
         features = datasets.Features.from_arrow_schema(schema)
     wanted = [schema.names[place] for place in reading.find(schema.names, columns, path) if place is not None]
-    records = chain.from_iterable(batch.to_pylist() for batch in batches_of(wanted))
+    records = chain.from_iterable(
+        batch.to_pylist() for batch in batches_of(schema.names if reading.keeps_whole_rows else wanted)
+    )
     return rows_of_records(records, schema.names, features, columns, reading, path)
 
 

@@ -37,4 +37,5 @@ def read_fasttext(path: Path, columns: Sequence[Column], encoding: str, reading:
                 parts = _LABEL.split(line)
                 labels = parts[1::2]
                 cells = "".join(parts[::2]).strip(), labels if len(labels) > 1 else "".join(labels)
+                reading.whole_row = ("text", "label"), cells
                 yield number, [None if place is None else cells[place] for place in places]

@@ -144,4 +144,5 @@ def below_header(
                     f"Put quotes around a cell that holds {delimiter!r}."
                 )
             cells = [*cells, *[""] * (len(header) - len(cells))]
+        reading.whole_row = header, cells
         yield number, [None if place is None else cells[place] for place in places]

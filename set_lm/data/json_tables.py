@@ -67,6 +67,7 @@ def _read_lines(path: Path, columns: Sequence[Column], encoding: str, reading: R
                     if name and name not in passed_over:
                         names[at] = name
                 passed_over.update(key for key in keys if key not in names)
+            reading.whole_row = record.keys(), record.values()
             yield number, [record.get(name) if name else None for name in names]
 
 

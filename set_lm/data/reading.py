@@ -29,14 +29,19 @@ def commonest(names: Iterable[str]) -> str:
 class Reading:
     """What happened while one file was read: the columns that were taken, and the rows that were skipped."""
 
-    def __init__(self, name: str, *, verbatim: bool = False, keeps_comments: bool = False) -> None:
+    def __init__(
+        self, name: str, *, verbatim: bool = False, keeps_comments: bool = False, keeps_whole_rows: bool = False
+    ) -> None:
         """`name` is the file's name without its folder, since the notes go into reports that users share.
 
         With `keeps_comments`, a line that may be either a comment or a row is a row. `verbatim` goes further: error
-        cells and class numbers also stay as they are written.
+        cells and class numbers also stay as they are written. With `keeps_whole_rows`, a reader loads the columns that
+        nobody asked for too, so that `whole_row` is complete.
         """
         self.name = name
         self.verbatim, self.keeps_comments = verbatim, keeps_comments or verbatim
+        self.keeps_whole_rows = keeps_whole_rows
+        self.whole_row: tuple[Iterable[Any], Iterable[Any]] = (), ()  # the names and the cells of the latest row
         self.header: list[str] = []
         self.taken: dict[str, str] = {}  # the name of each column that was read, by its option
         self.class_names: dict[str, list[str]] = {}  # by column, where the file's schema names its numbered classes

@@ -26,6 +26,7 @@ def rows_of_records(
     for number, record in enumerate(records, start=1):
         for name, classes in reading.class_names.items():
             record[name] = _class_name(record[name], classes)
+        reading.whole_row = record.keys(), record.values()
         yield number, [record.get(name) if name else None for name in names]
 
 

@@ -55,7 +55,7 @@ def read_rows(
     path: Path, columns: list[Column], encoding: str, reserved: frozenset[str], quiet: bool = False
 ) -> Iterator[Input]:
     """`reserved` are the names that the answers take. Each cell is kept as it is written, even an error like #N/A."""
-    reading = Reading(path.name, verbatim=True)
+    reading = Reading(path.name, verbatim=True, keeps_whole_rows=True)
     for count, (number, cells) in enumerate(read_table(path, columns, encoding, reading)):
         if count == 0:
             # A text column that already has the answer's name for it appears only once.
@@ -66,7 +66,7 @@ def read_rows(
         refuse_nested(cells, path, number)
         cells = cells[:1] if not columns[-1].required and cells[-1] is None else cells
         text = tuple(cell if isinstance(cell, str) else cell_text(cell) for cell in cells)
-        own = _own_cells(reading.taken.values(), cells, reserved)
+        own = _own_cells(*reading.whole_row, reserved)
         yield Input(number, text, {"row": number} | own | text_fields(text))
     for note in () if quiet else reading.notes:
         say(note)
