@@ -94,7 +94,7 @@ def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, 
         predictions = [read_predictions(folders[name] / run["folder"], split) for run in runs]
         scores = np.array([run[split][metric] for run in runs])
         scored = [data.task.score(split, answers) for answers in predictions]
-        by_metric = mean_over_runs([resampled_scores(run, metric) for run in scored])
+        by_metric = mean_over_runs([resampled_scores(run, [metric]) for run in scored])
         resampled = by_metric[metric]
         variants[name] = {"lr": summary["lr"], "scores": scores.tolist(), "mean": scores.mean(), split: summary[split]}
         variants[name]["score_interval"] = score_intervals(scored, by_metric)[metric]

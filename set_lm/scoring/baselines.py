@@ -33,7 +33,7 @@ def intervals_and_baselines(
     entries: dict[str, Any] = {"intervals": {}, "best_run_intervals": {}, "lead_over_tfidf": {}}
     entries["baselines"] = {name: {} for name in baselines}
     for split, scores in runs.items():
-        by_run = [resampled_scores(run, metric) for run in scores]
+        by_run = [resampled_scores(run, run.metrics) for run in scores]
         resampled = mean_over_runs(by_run)
         entries["intervals"][split] = score_intervals(scores, resampled)
         entries["best_run_intervals"][split] = score_intervals(scores[:1], by_run[0])
@@ -43,6 +43,6 @@ def intervals_and_baselines(
         if tfidf := theirs.get(TFIDF):
             entries["lead_over_tfidf"][split] = {
                 "difference": sum(run.metrics[metric] - tfidf.metrics[metric] for run in scores) / len(scores),
-                "interval": central_interval(resampled[metric] - resampled_scores(tfidf, metric)[metric]),
+                "interval": central_interval(resampled[metric] - resampled_scores(tfidf, [metric])[metric]),
             }
     return entries

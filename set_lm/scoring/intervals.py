@@ -1,5 +1,6 @@
 """95% intervals for scores, from a bootstrap over the scored examples."""
 
+from collections.abc import Collection
 from statistics import NormalDist
 
 import numpy as np
@@ -11,12 +12,13 @@ _MOST_DRAWS = 20_000_000  # a large split gets fewer samples, as its interval is
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def resampled_scores(scores: Scores, metric: str) -> dict[str, np.ndarray]:
-    """The main metric on each bootstrap sample. Every model gets the same samples, so that they can be paired."""
+def resampled_scores(scores: Scores, metrics: Collection[str]) -> dict[str, np.ndarray]:
+    """Each metric on each bootstrap sample. Every model gets the same samples, so that they can be paired."""
     generator, size = np.random.default_rng(0), len(scores.errors)
     count = min(max(_MOST_DRAWS // size, _LEAST_SAMPLES), _MOST_SAMPLES)
-    samples = (np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(count))
-    return {metric: np.array([scores.resampled(weights.astype(float)) for weights in samples])}
+    samples = (np.bincount(generator.integers(size, size=size), minlength=size).astype(float) for _ in range(count))
+    values = [[scores.resampled(metric, weights) for metric in metrics] for weights in samples]
+    return dict(zip(metrics, np.transpose(values), strict=True))
 
 
 def mean_over_runs(runs: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -38,7 +40,7 @@ def score_intervals(runs: list[Scores], resampled: dict[str, np.ndarray]) -> dic
     """The interval of each metric's mean over `runs`, given that mean on each bootstrap sample.
 
     A bootstrap is too sure of a few examples: if all 20 answers are right, so are those of every sample. Wilson's
-    interval has no such fault, so it serves for each metric that equals the share of right answers.
+    interval has no such fault, so it serves for the share of right answers, and for any perfect score.
     """
     share_right = float(np.mean([run.errors == 0 for run in runs]))
     intervals = {}
@@ -46,7 +48,7 @@ def score_intervals(runs: list[Scores], resampled: dict[str, np.ndarray]) -> dic
         mean = float(np.mean([run.metrics[metric] for run in runs]))
         low, high = central_interval(values)
         is_share = not runs[0].is_regression and np.isclose(mean, share_right, rtol=0, atol=1e-12)
-        if is_share and (metric == "accuracy" or mean == 1):
+        if is_share and (metric in ("accuracy", "exact_match") or mean == 1):
             low, high = wilson_interval(mean, len(runs[0].errors))
         intervals[metric] = [min(low, mean), max(high, mean)]  # macro-F1 of rare classes is biased in every sample
     return intervals

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -149,7 +149,7 @@ class Classification:
             right, given = ([{numbers[one] for one in answer[key]} for answer in answers] for key in ("gold", "labels"))
             sets = LabelSets(right, given, self.labels)
             metrics = {metric: sets.score(metric) for metric in names}
-            return Scores(metrics, sets.details(f"{name} example"), partial(sets.score, names[0]), sets.is_wrong)
+            return Scores(metrics, sets.details(f"{name} example"), sets.score, sets.is_wrong)
         if is_regression := self.problem_type == REGRESSION:
             gold, predicted = (np.array([answer[key] for answer in answers]) for key in ("gold", "score"))
             details, errors = {}, abs(predicted - gold)
@@ -163,7 +163,9 @@ class Classification:
             metrics = self.compute_metrics(gold, predicted)
         else:
             metrics = {metric: score(metric, gold, predicted) for metric in names}
-        return Scores(metrics, details, partial(score, next(iter(metrics)), gold, predicted), errors, is_regression)
+        return Scores(
+            metrics, details, lambda one, weights: score(one, gold, predicted, weights), errors, is_regression
+        )
 
     def describe(self, answer: Answer) -> tuple[str, str, str]:
         text = " | ".join(answer[name] for name in ("text", "text_pair") if name in answer)

@@ -44,9 +44,9 @@ def class_details(classes: list[str], counts: np.ndarray, labels: list[str], tab
     return details
 
 
-def confusion(gold: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+def confusion(gold: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """The confusion matrix, with a row for each true class and a column for each predicted one."""
-    return np.bincount(gold * classes + predicted, weights, classes * classes).reshape(classes, classes)
+    return np.bincount(gold * classes + predicted, minlength=classes * classes).reshape(classes, classes)
 
 
 def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -74,8 +74,9 @@ def score(metric: str, gold: np.ndarray, predicted: np.ndarray, weights: np.ndar
         return float(np.average(abs(predicted - gold), weights=weights))
     if metric == "rmse":
         return float(np.average((predicted - gold) ** 2, weights=weights) ** 0.5)
-    table = confusion(gold, predicted, max(gold.max(), predicted.max(), 1) + 1, weights)
-    hits, in_gold, in_predicted, total = table.diagonal(), table.sum(1), table.sum(0), table.sum()
+    classes, total = max(gold.max(), predicted.max(), 1) + 1, weights.sum()
+    hits = np.bincount(gold, weights * (gold == predicted), classes)
+    in_gold, in_predicted = np.bincount(gold, weights, classes), np.bincount(predicted, weights, classes)
     if metric == "accuracy":
         return float(hits.sum() / total)
     if metric == "matthews_correlation":

@@ -100,11 +100,18 @@ class SpanLabelling:
         gold, predicted = (np.array([numbers[tag] for one in answers for tag in one[key]]) for key in ("gold", "tags"))
         # The confusion matrix counts words by role, so B-X and I-X, which are neighbours in the tag set, share a row.
         table = confusion((gold + 1) // 2, (predicted + 1) // 2, 1 + len(roles))
-        by_sentence = counts.sum(2).astype(float)
+        by_sentence, lengths = counts.sum(2).astype(float), np.array([len(answer["gold"]) for answer in answers])
+        right_words = np.bincount(np.repeat(np.arange(len(answers)), lengths), gold == predicted, len(answers))
+
+        def resampled(metric: str, weights: np.ndarray) -> float:
+            if metric == "accuracy":
+                return float(weights @ right_words / (weights @ lengths))
+            return precision_recall_f1(*(weights @ by_sentence))[metric]
+
         return Scores(
             metrics=precision_recall_f1(*counts.sum((0, 2))) | {"accuracy": float(np.mean(gold == predicted))},
             details=class_details(roles, counts.sum(0), [OUTSIDE, *roles], table, f"{name} word"),
-            resampled=lambda weights: precision_recall_f1(*(weights @ by_sentence))["f1"],
+            resampled=resampled,
             errors=np.array([answer["tags"] != answer["gold"] for answer in answers]),
         )
 

@@ -147,3 +147,9 @@ def test_a_stock_labeller_with_other_tags_than_iob2_is_scored(bert, tmp_path):
     metrics = run("evaluate bio", model=model, data=tmp_path / "a.txt", out=tmp_path / "out")
     assert (metrics["test"]["precision"], metrics["test"]["recall"]) == (0.5, 1)
     assert json_lines((tmp_path / "out/predictions-test.jsonl").read_text())[0]["tags"] == ["B-name", "B-name"]
+
+
+def test_a_folder_needs_no_training_set(project, tmp_path):
+    shutil.copy(project / "roles/test.txt", tmp_path)
+    metrics = run("evaluate bio", model=project / "runs/labeller", data=tmp_path)
+    assert metrics["intervals"]["test"].keys() == metrics["test"].keys() and metrics["examples"] == len(BRACKETED) - 120

@@ -98,7 +98,9 @@ def test_scores_equal_seqevals_also_with_a_role_unseen_in_training():
     )
     for role, theirs in scores.details["classes"].items():
         assert list(theirs.values()) == pytest.approx(list(report[role].values()))
-    assert scores.resampled(np.ones(len(test))) == pytest.approx(scores.metrics["f1"])
+    assert {name: scores.resampled(name, np.ones(len(test))) for name in scores.metrics} == pytest.approx(
+        scores.metrics
+    )
 
 
 @pytest.mark.parametrize("base", ["bert", "pretrained"])

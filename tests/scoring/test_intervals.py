@@ -24,7 +24,9 @@ def test_wilsons_interval_equals_scipys(right, size):
 
 
 def test_a_perfect_score_on_few_examples_is_not_certain():
-    for low, high in perspective([[True] * 20], [True] * 20)["intervals"]["test"].values():
+    intervals = perspective([[True] * 20], [True] * 20)["intervals"]["test"]
+    assert list(intervals) == ["accuracy", "macro_f1", "matthews_correlation"]
+    for low, high in intervals.values():
         assert 0.8 < low < 0.85 and high == 1
 
 
