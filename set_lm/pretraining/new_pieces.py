@@ -16,6 +16,7 @@ from set_lm.model.heads import SetForPreTraining
 def splits(tokenizer: Any, source: Any) -> list[list[int]]:
     """For each row of `tokenizer`, the ids of the same text under the tokenizer `source`."""
     theirs, vocabulary = source.backend_tokenizer, source.get_vocab()
+    theirs.no_padding()  # some checkpoints are saved with padding to a fixed length
     is_wordpiece = isinstance(theirs.model, WordPiece)
     # This model splits the end of a word: also its first piece is one that continues a word.
     endings = {piece: row for piece, row in vocabulary.items() if piece.startswith(CONTINUES)}
@@ -35,7 +36,8 @@ def splits(tokenizer: Any, source: Any) -> list[list[int]]:
             return theirs.encode(f" {piece}", add_special_tokens=False).ids  # other tokenizers mark a word's start
         ending = piece.removeprefix(CONTINUES)
         if is_wordpiece:
-            return [token.id for token in ending_model.tokenize(theirs.normalizer.normalize_str(ending))]
+            normalized = theirs.normalizer.normalize_str(ending) if theirs.normalizer else ending
+            return [token.id for token in ending_model.tokenize(normalized)]
         return theirs.encode(ending, add_special_tokens=False).ids
 
     pieces = map(tokenizer.backend_tokenizer.id_to_token, range(len(tokenizer)))

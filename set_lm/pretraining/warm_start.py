@@ -141,7 +141,7 @@ def _pretrained_embeddings(name: str, width: int, corpus: Corpus, tokenizer: Set
     theirs, is_trained = load_tokenizer(name, with_tags=False), origin_of(corpus.folder / TOKENIZER) is not None
     if not is_trained:
         _require_same_ids(name, theirs, tokenizer, corpus)
-    if source.config.hidden_size < width:
+    if source.config.embedding_width < width:
         raise UserError(f"{name} is narrower than --model.width {width}. {advice}")
     table = source.get_input_embeddings().weight
     return mean_rows(table, splits(tokenizer, theirs)) if is_trained else table[: len(tokenizer)]

@@ -5,15 +5,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 
-from set_lm import SetForPreTraining, SetTokenizer
+from set_lm import SetForPreTraining, SetTokenizer, jobs
 from set_lm.corpus.shards import Corpus
 from set_lm.corpus.vocabulary import counting, vocabulary, wordpiece
-from set_lm.corpus.vocabulary.config import VocabularyConfig
 from set_lm.errors import UserError
 from set_lm.pretraining.config import ModelConfig
+from set_lm.pretraining.new_pieces import splits
 from set_lm.pretraining.warm_start import starting_model
 from tests import made_up
 from tests.helpers import TINY_PRETRAINING, contents, write_csv
@@ -27,8 +28,7 @@ def build(tmp_path, bert, monkeypatch):
     (tmp_path / "text.txt").write_text("\n".join(LINES), "utf-8")
 
     def run(name, size, source="text.txt", **options):
-        config = VocabularyConfig(sources=[str(tmp_path / source)], size=size, out=str(tmp_path / name), **options)
-        return vocabulary.build_vocabulary(config)
+        return jobs.run("vocabulary", sources=[tmp_path / source], size=size, out=tmp_path / name, **options)
 
     return run
 
@@ -100,6 +100,18 @@ def test_a_new_piece_starts_from_the_pieces_that_bert_splits_it_into(cli, build,
     cli("pretrain", "--data", corpus.folder, "--out", tmp_path / "run", *TINY_PRETRAINING, "--train.steps", 2)
     assert SetForPreTraining.from_pretrained(tmp_path / "run/final").config.vocab_size == len(tokenizer)
     assert not any(str(bert).encode() in file for file in contents(tmp_path / "run/final").values())
+
+
+def test_pieces_can_start_from_a_tokenizer_of_another_kind():
+    theirs = ["<pad>", "<unk>", "<s>", "</s>", "<mask>", "▁", "▁sail", "or", "sail"]
+    backend = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in theirs], unk_id=1))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    backend.enable_padding(length=8)
+    roles = dict(zip(["pad_token", "unk_token", "cls_token", "sep_token", "mask_token"], theirs, strict=False))
+    source = transformers.TokenizersBackend(tokenizer_object=backend, **roles)
+    ours = ["[MASK]", "[SEP]", "[CLS]", "[UNK]", "[PAD]", "sailor", "##or"]
+    found = splits(transformers.BertTokenizer(vocab={piece: row for row, piece in enumerate(ours)}), source)
+    assert found == [[4], [3], [2], [1], [0], [6, 7], [5, 7]]
 
 
 @pytest.mark.parametrize("kind", ["SET", "untied BERT"])
