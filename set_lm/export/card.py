@@ -43,7 +43,7 @@ session = onnxruntime.InferenceSession(cached_file({name}, "{graph}"))
 {inputs}
 (logits,) = session.run(None, dict(inputs))
 print(logits.argmax(-1))"""
-_PREDICATE_INPUTS = """inputs = tokenizer(["She", "opened", "it"], is_split_into_words=True, return_tensors="{}")
+_PREDICATE_INPUTS = """inputs = tokenizer("She opened it", return_tensors="{}")
 inputs["token_type_ids"][0, [word == 1 for word in inputs.word_ids()]] = 1  # the predicate"""
 _PREDICATE_USAGE = """from transformers import AutoModelForTokenClassification, AutoTokenizer
 

@@ -23,7 +23,7 @@ class ModelConfig:
         start: How to initialize the weights. paper takes only BERT's token embeddings. tuned also rescales them, makes
             the position embeddings sinusoids, starts attention on nearby and on similar tokens, and sets the output
             bias to the tokens' log frequencies.
-        continue_from: Go on pretraining this BERT checkpoint or SET model. It supplies the shape and all weights.
+        continue_from: Go on pretraining this checkpoint of BERT's family. It supplies the shape and all weights.
     """
 
     layers: int = 6

@@ -15,13 +15,12 @@ from .examples import Masker
 from .pairs import PairSampler
 
 _LONGEST = 512  # tokens
-_SPECIAL_TOKENS = 2  # [CLS] and [SEP]
 _PAIRS_MEASURED = 4096  # for the mean length of a pair
 
 
 def long_examples(sampler: PairSampler, masker: Masker, length: int, first: int, count: int) -> LazyExamples:
     """`count` examples of exactly `length` tokens, from number `first` on. They have no next-sentence label."""
-    room = length - _SPECIAL_TOKENS
+    room = length - masker.templates[1].special_count
 
     def build(numbers: np.ndarray) -> Examples:
         sentences, keys = sampler.draw_passages(first + numbers, room)

@@ -12,7 +12,6 @@ from set_lm.text.randomness import mix, shuffled
 
 MIN_PAIRS = 4
 IS_NEXT, IS_RANDOM = 0, 1  # BERT's labels
-SPECIAL_TOKENS = 3  # [CLS] A [SEP] B [SEP]
 # A sentence is described by four numbers: its shard, the index of its first token there, its length and its document.
 SHARD, START, LENGTH, DOCUMENT = range(4)
 
@@ -22,17 +21,20 @@ class Pairs:
     sentences: np.ndarray  # (pairs, 2, 4)
     labels: np.ndarray  # (pairs,)
     keys: np.ndarray  # (pairs,): the random key that decides each pair's masks
+    special_tokens: int
 
     @property
     def lengths(self) -> np.ndarray:
-        return self.sentences[:, :, LENGTH].sum(1) + SPECIAL_TOKENS
+        return self.sentences[:, :, LENGTH].sum(1) + self.special_tokens
 
 
 class PairSampler:
     """In each epoch, every sentence that has a successor starts one pair, in a new order and with a new partner."""
 
-    def __init__(self, corpus: Corpus, split: str, seed: int, max_length: int) -> None:
-        self._shards, self._split, self._seed, self._room = corpus.shards, split, seed, max_length - SPECIAL_TOKENS
+    def __init__(self, corpus: Corpus, split: str, seed: int, max_length: int, special_tokens: int = 3) -> None:
+        """`special_tokens` is how many the tokenizer adds to a pair. BERT's adds three."""
+        self._shards, self._split, self._seed = corpus.shards, split, seed
+        self._special_tokens, self._room = special_tokens, max_length - special_tokens
         self._shard_starts = np.cumsum([0, *(len(getattr(shard, split)) for shard in corpus.shards)])
         self.size = int(self._shard_starts[-1])
         if self.size < MIN_PAIRS:
@@ -53,7 +55,7 @@ class PairSampler:
         # If the pair is too long, the longer sentence is cut first.
         firsts[:, LENGTH] = np.minimum(firsts[:, LENGTH], np.maximum(self._room - seconds[:, LENGTH], self._room // 2))
         seconds[:, LENGTH] = np.minimum(seconds[:, LENGTH], self._room - firsts[:, LENGTH])
-        return Pairs(np.stack([firsts, seconds], axis=1), labels, keys)
+        return Pairs(np.stack([firsts, seconds], axis=1), labels, keys, self._special_tokens)
 
     def draw_passages(self, numbers: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
         """The sentences of the passages with these `numbers`, and the random key that decides each passage's masks.

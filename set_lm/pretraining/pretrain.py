@@ -10,6 +10,7 @@ import torch
 from set_lm.corpus.shards import Corpus
 from set_lm.corpus.vocabulary.origin import forget_origin
 from set_lm.errors import UserError
+from set_lm.text.template import Template
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpointing import saved_steps
 from set_lm.training.loop import STOP_FILE, train
@@ -72,9 +73,10 @@ def make_training(
 ) -> Training:
     """Put together what the training loop needs: the starting model, its objective and its batches."""
     settings, schedule = config.objective, config.train
-    sampler = PairSampler(corpus, "train", config.seed, settings.max_length)
+    special_tokens = Template.of(tokenizer, texts=2).special_count
+    sampler = PairSampler(corpus, "train", config.seed, settings.max_length, special_tokens)
     masker = Masker.of(sampler, tokenizer, settings.mask_rate)
-    held_out = PairSampler(corpus, "validation", VALIDATION_SEED, settings.max_length)
+    held_out = PairSampler(corpus, "validation", VALIDATION_SEED, settings.max_length, special_tokens)
     validation_pairs = min(held_out.size, settings.validation_pairs)
     validation = Masker.of(held_out, tokenizer, VALIDATION_MASK_RATE).draw(held_out, 0, validation_pairs)
 

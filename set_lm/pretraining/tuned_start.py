@@ -35,6 +35,10 @@ def tune_start(encoder: SetModel, tag_rows: list[int]) -> None:
     tags = _with_norm(tokens[tag_rows], _TAG_NORM)
     tokens.copy_(_with_norm(tokens, _TOKEN_NORM))
     tokens[tag_rows] = tags
+    if encoder.grammar_table is not None:
+        table = encoder.grammar_table.weight
+        table[:, table.shape[1] - 2 * waves :] = 0
+        table.copy_(_with_norm(table, _TAG_NORM))
 
     frequencies = torch.logspace(math.log10(_FASTEST_WAVE), math.log10(_SLOWEST_WAVE), waves)
     angles = torch.arange(len(positions))[:, None] * frequencies

@@ -60,18 +60,15 @@ def starting_model(
 ) -> SetForPreTraining:
     """Build the model. `sample` gives the tokens' frequencies. A resumed run skips BERT's embeddings."""
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
-    settings |= {"grammar": config.grammar, "mask_token_id": tokenizer.mask_token_id}
-    tag_rows = list(tokenizer.tag_set.tokens)
+    settings |= {"mask_token_id": tokenizer.mask_token_id} | _grammar_settings(config, tokenizer)
     if config.continue_from:
         theirs = load_tokenizer(config.continue_from, with_tags=False)
         is_extended = extends(tokenizer, theirs)
         # The first release compared only vocabularies, and the runs that it started go on.
         if not is_resuming and not is_extended:
             _require_same_ids(config.continue_from, theirs, tokenizer, corpus)
-        settings["grammar_table"] = "none"
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
-        if load_config(config.continue_from).grammar == "none":  # tags then have no effect at first
-            model.get_input_embeddings().weight[tag_rows] = 0
+        _zero_new_tags(model.bert, load_config(config.continue_from), tokenizer)
         has_new_head = lacks_mlm_head(model, new_weights)
         if is_extended:
             add_pieces(model, tokenizer, theirs)
@@ -87,8 +84,31 @@ def starting_model(
     return model
 
 
+def _tag_rows(tokenizer: SetTokenizer) -> list[int]:
+    """The rows of the word embeddings that hold tags. There are none if the vocabulary has no room for them."""
+    return list(tokenizer.tag_set.tokens) if tokenizer.has_tag_rows else []
+
+
+def _grammar_settings(config: ModelConfig, tokenizer: SetTokenizer) -> dict[str, str]:
+    """Keep the tags in the vocabulary's unused rows, as the paper does, or else add them from a table of their own."""
+    if tokenizer.has_tag_rows:
+        return {"grammar": config.grammar, "grammar_table": "none"}
+    return {"grammar": "none", "grammar_table": config.grammar, "grammar_fusion": "add", "grammar_at": "input"}
+
+
+def _zero_new_tags(encoder: SetModel, earlier: SetConfig, tokenizer: SetTokenizer) -> None:
+    """Tags that the `earlier` model did not read in the same way have no effect at first."""
+    if earlier.grammar == "none":
+        encoder.get_input_embeddings().weight[_tag_rows(tokenizer)] = 0
+    earlier_table = (earlier.grammar_table, earlier.grammar_fusion, earlier.grammar_at)
+    if encoder.grammar_table is not None and earlier_table != ("pos", "add", "input"):
+        encoder.grammar_table.weight.zero_()
+
+
 def _start_new_encoder(encoder: SetModel, config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> None:
-    tokens, tag_rows = encoder.embeddings.word_embeddings.weight, list(tokenizer.tag_set.tokens)
+    tokens, tag_rows = encoder.embeddings.word_embeddings.weight, _tag_rows(tokenizer)
+    if encoder.grammar_table is not None:
+        encoder.grammar_table.weight.normal_(0, encoder.config.initializer_range)
     if source := embeddings_source(config, corpus):
         width = config.width - (position_width(encoder.config) if config.start == "tuned" else 0)
         random_tags = tokens[tag_rows]  # BERT's unused rows are nearly identical
