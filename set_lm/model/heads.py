@@ -195,12 +195,10 @@ class SetForSequenceClassification(_SetClassifier):
 
     def _features(self, hidden: Tensor, tokens: Tokens) -> Tensor:
         if self.config.pooling == "cls":
-            return self._through_hidden_layer(self.bert.pool(hidden))
-        means = tokens.means(hidden).float()  # in float16 the epsilon would be zero
-        normalized = functional.layer_norm(means, (self.config.hidden_size,), eps=1e-12)
-        return self._through_hidden_layer(normalized.to(hidden.dtype))
-
-    def _through_hidden_layer(self, pooled: Tensor) -> Tensor:
+            pooled = self.bert.pool(hidden)
+        else:
+            means = tokens.means(hidden).float()  # in float16 the epsilon would be zero
+            pooled = functional.layer_norm(means, (self.config.hidden_size,), eps=1e-12).to(hidden.dtype)
         return pooled if self.pre_classifier is None else functional.gelu(self.pre_classifier(self._dropped(pooled)))
 
     def features(self, tokens: Tokens) -> Tensor:
@@ -209,9 +207,6 @@ class SetForSequenceClassification(_SetClassifier):
 
     def logits(self, tokens: Tokens) -> Tensor:
         return self.classifier(self._dropped(self.features(tokens)))
-
-    def classify(self, cls_states: Tensor) -> Tensor:
-        return self.classifier(self._dropped(self._through_hidden_layer(self.bert.pool(cls_states))))
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """One loss for each example."""

@@ -35,7 +35,7 @@ def _listed(labels: list[str]) -> str:
 
 
 def _padded_logits(model: Any, batch: Batch) -> Tensor:
-    return model.classify(model.bert.encode(batch.tokens, batch.tokens.cls_indices)).float()
+    return model.logits(batch.tokens).float()
 
 
 @dataclass
