@@ -13,7 +13,7 @@ from set_lm.settings.defaults import dotted
 from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
 
-PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "export.md"]
+PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "data.md", "scores.md", "predicting.md", "export.md"]
 OPTIONAL_PACKAGES = ["peft", "sentence_transformers"]  # their examples run only where they are installed
 
 

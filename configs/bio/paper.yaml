@@ -5,4 +5,4 @@ later_pieces: same
 grammar_init: random
 tagger: spacy
 dropout: 0.1
-train: {batch_size: 32, epochs: 10, lr: 2.0e-5, grammar_lr: 1.0e-4, warmup: 0.2, decay: 1.0}
+train: {recipe: plain, batch_size: 32, epochs: 10, lr: 2.0e-5, grammar_lr: 1.0e-4, warmup: 0.2, decay: 1.0}

@@ -20,8 +20,8 @@ from measure import forward_flops, matmul_peak, report, seconds
 
 from set_lm.checkpoints.finding import model_folder
 from set_lm.data.splits import TextSplit
-from set_lm.finetuning.config import FinetuneSchedule, GlueConfig
-from set_lm.finetuning.objective import make_training
+from set_lm.finetuning.config import GlueConfig, GlueSchedule
+from set_lm.finetuning.objective import TaskObjective, make_training
 from set_lm.finetuning.readers import read_data
 from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
 from set_lm.finetuning.sweep import sweep
@@ -63,7 +63,8 @@ class Peer:
 
 
 def our_config(name, out="unused", **settings):
-    return GlueConfig(model=name, out=out, train=FinetuneSchedule(lr=LR, epochs=settings.pop("epochs", 1)), **settings)
+    train = GlueSchedule(lr=LR, epochs=settings.pop("epochs", 1), batch_size=32)
+    return GlueConfig(model=name, out=out, dropout=0.1, train=train, **settings)
 
 
 def compare_speed(name, glue_name, data, count):
@@ -79,7 +80,7 @@ def compare_speed(name, glue_name, data, count):
 
     def ours(split):
         examples, _ = data.task.encode(tokenizer, "train", split, 256)
-        job = make_training(data.task, model, examples, config, LR, validate=dict)
+        job = make_training(TaskObjective(model, data.task.loss), examples, config, validate=None)
         stepper = Stepper(job, fresh_runtime(config))
         for step in range(job.steps):
             stepper.step(step)

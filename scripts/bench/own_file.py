@@ -60,7 +60,8 @@ def report(results: pd.DataFrame) -> None:
         table["lead"] = table[OURS] - table.drop(columns=OURS).max(axis=1)
         print(f"\n{metric}\n{table.round(1).to_string()}\n{table.groupby('size').mean().round(1).to_string()}")
         print(f"mean lead {table.lead.mean():+.1f}, least {table.lead.min():+.1f}")
-    print(f"\nCPU seconds of training\n{results.pivot_table('seconds', 'size', 'method').round(1).to_string()}")
+    seconds = results.pivot_table("seconds", "size", "method")[["setfit", OURS]]
+    print(f"\nCPU seconds of training\n{seconds.assign(ratio=seconds[OURS] / seconds.setfit).round(2).to_string()}")
 
 
 if __name__ == "__main__":

@@ -9,44 +9,58 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_union
+from sklearn.svm import LinearSVC
 
 Predict = Callable[[list[str]], list[str]]
 
 
-def _tuned_regression(features: object, labels: list[str]) -> GridSearchCV:
-    """Logistic regression with balanced classes, whose penalty is chosen by cross-validation."""
+def _tuned(classifier: object, penalties: list[float], features: object, labels: list[str]) -> GridSearchCV:
+    """Choose the classifier's C by cross-validation, and fit it on all rows."""
     folds = max(min(*Counter(labels).values(), 3), 2)
-    regression = LogisticRegression(class_weight="balanced", max_iter=300)
     with warnings.catch_warnings(action="ignore"):
-        return GridSearchCV(regression, {"C": [10, 1, 100]}, scoring="f1_macro", cv=folds).fit(features, labels)
+        return GridSearchCV(classifier, {"C": penalties}, scoring="f1_macro", cv=folds).fit(features, labels)
 
 
 def tfidf(texts: list[str], labels: list[str], model: str, seed: int) -> Predict:
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     vectorizer = make_union(words, TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True, min_df=2))
-    regression = _tuned_regression(vectorizer.fit_transform(texts), labels)
-    return lambda new: regression.predict(vectorizer.transform(new)).tolist()
+    machine = LinearSVC(class_weight="balanced", tol=0.01, random_state=seed)
+    machine = _tuned(machine, [0.3, 0.03, 1], vectorizer.fit_transform(texts), labels)
+    return lambda new: machine.predict(vectorizer.transform(new)).tolist()
+
+
+def _embedder(encoder: object) -> Callable[[list[str]], np.ndarray]:
+    """Embeds each text only once, since the samples of a data set overlap."""
+    known: dict[str, np.ndarray] = {}
+
+    def embed(texts: list[str]) -> np.ndarray:
+        new = [text for text in texts if text not in known]
+        known.update(zip(new, encoder.encode(new, normalize_embeddings=True), strict=True))
+        return np.stack([known[text] for text in texts])
+
+    return embed
 
 
 @cache
-def _encoder(model: str) -> object:
+def _frozen_embedder(model: str) -> Callable[[list[str]], np.ndarray]:
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(model, device="cpu")
+    return _embedder(SentenceTransformer(model, device="cpu"))
 
 
-def _on_embeddings(encoder: object, texts: list[str], labels: list[str]) -> Predict:
-    regression = _tuned_regression(encoder.encode(texts, normalize_embeddings=True), labels)
-    return lambda new: regression.predict(encoder.encode(new, normalize_embeddings=True)).tolist()
+def _on_embeddings(embed: Callable[[list[str]], np.ndarray], texts: list[str], labels: list[str]) -> Predict:
+    regression = _tuned(LogisticRegression(class_weight="balanced", max_iter=300), [10, 1, 100], embed(texts), labels)
+    return lambda new: regression.predict(embed(new)).tolist()
 
 
 def frozen(texts: list[str], labels: list[str], model: str, seed: int) -> Predict:
-    return _on_embeddings(_encoder(model), texts, labels)
+    return _on_embeddings(_frozen_embedder(model), texts, labels)
 
 
 def setfit(texts: list[str], labels: list[str], model: str, seed: int) -> Predict:
@@ -60,7 +74,7 @@ def setfit(texts: list[str], labels: list[str], model: str, seed: int) -> Predic
         # bf16 is the faster format where the processor has it, and set-lm uses it too.
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
             Trainer(network, arguments).train_embeddings(texts, labels, args=arguments)
-    return _on_embeddings(network.model_body, texts, labels)
+    return _on_embeddings(_embedder(network.model_body), texts, labels)
 
 
 PEERS = {"tfidf": tfidf, "frozen": frozen, "setfit": setfit}

@@ -22,6 +22,9 @@ class TextSplit:
     labels: np.ndarray | None
     groups: np.ndarray | None = None  # (rows,): copies share a number, in all labelled splits of a data set
 
+    def __len__(self) -> int:
+        return len(self.texts)
+
     def rows(self, mask: np.ndarray) -> "TextSplit":
         labels, groups = (None if values is None else values[mask] for values in (self.labels, self.groups))
         return TextSplit(list(compress(self.texts, mask.tolist())), labels, groups)

@@ -118,13 +118,14 @@ def _metrics(data: ScoredSet, answers: list[Answer], view: ModelView, notes: lis
 def _baselines(trained: LabelledData, data: ScoredSet) -> dict[str, AnswersBySplit]:
     """The baselines are fitted as in the run, whose dev set chooses their thresholds."""
     splits = {VALIDATION: trained.splits[VALIDATION], TEST: data.inputs}
-    answers = baseline_answers(data.model_task, trained.splits[TRAIN], splits)
+    answers = baseline_answers(data.model_task, trained.splits[TRAIN], splits, trained.folds)
     return {name: {TEST: data.for_scoring(by_split[TEST])} for name, by_split in answers.items()}
 
 
 def _overlaps(trained: LabelledData, data: ScoredSet, view: ModelView) -> list[str]:
     """Count the scored texts that the model was trained on, or that helped to choose it."""
-    seen = {split: _texts(trained.splits[split]) for split in (TRAIN, VALIDATION)}
+    splits = [TRAIN] if trained.folds else [TRAIN, VALIDATION]  # with folds, the dev rows are training rows too
+    seen = {split: _texts(trained.splits[split]) for split in splits}
     groups = copy_groups(seen | {TEST: _texts(data.inputs)}, view)
     return [line for split in seen for line in overlaps_between({split: groups[split], TEST: groups[TEST]})]
 

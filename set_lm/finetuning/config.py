@@ -13,20 +13,27 @@ class FinetuneSchedule(TrainConfig):
     """How to optimize.
 
     Args:
-        epochs: The number of passes over the training set.
+        recipe: adaptive fits the schedule to the size of the data. It starts a classifier from a head that is fitted
+            to the frozen encoder, and ends with a fit on all rows of a small file. plain is BERT's usual fine-tuning.
+        epochs: The number of passes over the training set. If unset, the recipe chooses it.
+        batch_size: The number of examples in one optimizer step, summed over all devices. If unset, it is 32, or less
+            for a small training set under the adaptive recipe.
         lr: The peak learning rate. Given several, the job tries each and keeps the best on the dev set. If unset,
             the rate is chosen from the model's width.
         grammar_lr: The learning rate of a new grammar table and its projection. If unset, it is five times --train.lr.
     """
 
-    epochs: float = 3
+    recipe: Literal["adaptive", "plain"] = "adaptive"
+    epochs: float | None = None
+    batch_size: int | None = None  # type: ignore[assignment]
     lr: float | list[float] | None = None
     grammar_lr: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(0, self, "grammar_lr", prefix="train.")
-        if not (0 < self.epochs < math.inf and self.lr != [] and all(rate >= 0 for rate in self.named_rates())):
+        has_valid_epochs = self.epochs is None or 0 < self.epochs < math.inf
+        if not (has_valid_epochs and self.lr != [] and all(rate >= 0 for rate in self.named_rates())):
             raise UserError("--train.epochs must be a number above 0, and --train.lr must hold no negative rate.")
 
     def named_rates(self) -> list[float]:
@@ -36,9 +43,11 @@ class FinetuneSchedule(TrainConfig):
         return list(dict.fromkeys(self.lr)) if isinstance(self.lr, list) else [self.lr]
 
 
-def default_rate(width: int) -> float:
-    """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on this exact rule."""
-    return float(f"{3e-5 * (768 / width) ** 1.5:.1g}")
+@dataclass(frozen=True, kw_only=True)
+class GlueSchedule(FinetuneSchedule):
+    """How to optimize. Scores on GLUE are compared with published ones, so its recipe is the usual one."""
+
+    recipe: Literal["adaptive", "plain"] = "plain"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +61,7 @@ class FinetuneConfig:
         seeds: The number of runs for each learning rate, each with its own seed.
         max_length: The most tokens in one input. A classifier cuts longer texts, and a span labeller reads them in
             windows.
-        dropout: The dropout probability in the encoder and before the classifier.
+        dropout: The dropout probability in the encoder and before the classifier. If unset, the recipe chooses it.
         grammar: pos adds a grammar table, which is an embedding of part-of-speech tags, and dep adds one of
             dependency labels. none removes all grammar, even a SET model's own tags. If unset, nothing is changed.
         fusion: The grammar table's vector is either added to the token's, or concatenated with it and projected.
@@ -67,7 +76,7 @@ class FinetuneConfig:
     seed: int = 0
     seeds: int = 1
     max_length: int = 256
-    dropout: float = 0.1
+    dropout: float | None = None
     grammar: Literal["none", "pos", "dep"] | None = None
     fusion: Literal["add", "concat"] = "add"
     at: Literal["input", "output"] = "input"
@@ -100,6 +109,7 @@ class GlueConfig(FinetuneConfig):
     tasks: list[str] = field(default_factory=list)
     data: str | None = None
     classifier_size: int | None = None
+    train: GlueSchedule = field(default_factory=GlueSchedule)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,7 +126,8 @@ class ClassifyConfig(FinetuneConfig):
         kind: Whether a row has a single class, any number of labels (multi), or a number to predict (regression).
             With auto, the labels decide.
         hub_config: The configuration of a Hub dataset that has several.
-        dev: A file of the same kind to validate on. If unset, a stratified share of --data is held out.
+        dev: A file of the same kind to validate on. If unset, a stratified share of --data is held out, and a
+            small file is cross-validated.
         test: A further file to score on, which plays no part in choosing the model.
         text_column: The column that holds the text. If unset, it is found by its usual names.
         pair_column: The column that holds the second text of a pair. If unset, it is found by its usual names.
@@ -166,7 +177,6 @@ class BioConfig(FinetuneConfig):
     """
 
     PRESET_FOLDER: ClassVar = "bio"
-    BASE_PRESET: ClassVar = "default"
 
     data: str
     hub_config: str | None = None

@@ -13,7 +13,8 @@ from set_lm.training.runtime import Runtime
 
 from .config import GlueConfig
 from .readers import read_data
-from .sweep import claimed_for_sweeps, read_predictions, sweep
+from .summary import read_predictions
+from .sweep import claimed_for_sweeps, sweep
 
 _MNLI_FILES = {TEST: "MNLI-m", "test_mismatched": "MNLI-mm", "test_diagnostic": "AX"}
 

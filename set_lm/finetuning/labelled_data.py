@@ -1,7 +1,9 @@
 """A data set that is ready for fine-tuning, whatever its task and file format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from set_lm.tasks.task import FinetuningTask
 
@@ -17,3 +19,7 @@ class LabelledData:
     fingerprint: str  # equal for equal examples. Run folders store it, so the way it is computed must not change.
     notes: list[str]  # what the reader skipped or merged
     overlaps: list[str]  # sentences that count the examples which two splits share; they are shown beside the scores
+    has_cut_dev_set: bool = False  # whether the dev set was cut from a file of labelled texts
+    # Masks of training rows. If there are any, the dev set is their rows in this order, each scored by a model that was
+    # trained without its fold, and the saved model is trained on all rows.
+    folds: list[np.ndarray] = field(default_factory=list)

@@ -6,14 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from set_lm.data.batches import Batch, Examples, LazyExamples
 from set_lm.model.encoder import Role
-from set_lm.tasks.task import FinetuningTask
 from set_lm.training.objective import Loss, Objective, Training
 
 from .config import FinetuneConfig
+
+_MOST_VALIDATIONS = 10
 
 
 class TaskObjective(Objective):
@@ -31,16 +33,24 @@ class TaskObjective(Objective):
         return {"loss": Loss(total, total)}
 
 
+class BalancedObjective(TaskObjective):
+    """A classifier's loss with a weight for each class."""
+
+    def __init__(self, model: Any, class_weights: np.ndarray) -> None:
+        super().__init__(model, self._weighted_loss)
+        self.class_weights = nn.Buffer(torch.from_numpy(class_weights), persistent=False)
+
+    def _weighted_loss(self, model: Any, batch: Batch) -> Tensor:
+        weights = self.class_weights[batch.labels.clamp(min=0)]  # the padding's label is negative, and has no loss
+        return (model.losses(model.logits(batch.tokens), batch.labels) * weights).sum()
+
+
 def make_training(
-    task: FinetuningTask,
-    model: Any,
-    examples: Examples,
-    config: FinetuneConfig,
-    lr: float,
-    validate: Callable[[], dict],
+    objective: Objective, examples: Examples, config: FinetuneConfig, validate: Callable[[], dict] | None
 ) -> Training:
-    """Each epoch takes `examples` in a new order, which depends only on the seed."""
-    schedule, seed, pick = config.train, config.seed, examples.picker()
+    """`config` has one rate and a whole schedule. Each epoch takes `examples` in an order that depends on the seed."""
+    schedule: Any = config.train
+    lr, seed, pick = schedule.lr, config.seed, examples.picker()
     steps_per_epoch = math.ceil(len(examples) / schedule.batch_size)
     grammar_lr = 5 * lr if schedule.grammar_lr is None else schedule.grammar_lr
 
@@ -53,12 +63,14 @@ def make_training(
         chosen = order(epoch)[number * schedule.batch_size :][: schedule.batch_size]
         return LazyExamples(examples.lengths[chosen], lambda numbers: pick(chosen[numbers]))
 
+    steps = math.ceil(schedule.epochs * steps_per_epoch)
+    epochs_between_validations = math.ceil(schedule.epochs / _MOST_VALIDATIONS)
     return Training(
-        objective=TaskObjective(model, task.loss),
-        steps=math.ceil(schedule.epochs * steps_per_epoch),
+        objective=objective,
+        steps=steps,
         seed=seed,
         peak_rate=lambda role: grammar_lr if role is Role.GRAMMAR else lr,
         batch=batch,
-        validate=validate,
-        validate_every=steps_per_epoch,
+        validate=validate or dict,
+        validate_every=steps_per_epoch * epochs_between_validations if validate else steps,
     )

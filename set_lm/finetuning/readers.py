@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .config import BioConfig, ClassifyConfig, FinetuneConfig, GlueConfig
+from .folds import with_folds
 from .labelled_data import LabelledData
 from .span_data import read_span_data
 from .text_data import read_class_data, read_glue_data
@@ -16,4 +17,5 @@ _READERS: dict[type, Callable[[Any], LabelledData]] = {
 
 
 def read_data(config: FinetuneConfig) -> LabelledData:
-    return next(read for kind, read in _READERS.items() if isinstance(config, kind))(config)
+    data = next(read for kind, read in _READERS.items() if isinstance(config, kind))(config)
+    return with_folds(data, config) if isinstance(config, ClassifyConfig) and data.has_cut_dev_set else data

@@ -16,6 +16,7 @@ from set_lm.tasks.task import Task
 
 from .config import FinetuneConfig
 from .labelled_data import LabelledData
+from .recipe import adapts_classifier
 
 # The settings that change what an encoder computes from the same weights.
 _COMPUTING_SETTINGS = ("hidden_act", "layer_norm_eps", "num_attention_heads", "num_hidden_layers")
@@ -66,6 +67,8 @@ def starting_model(config: FinetuneConfig, data: LabelledData, tokenizer: Any, s
     settings: dict[str, Any] = {"hidden_dropout_prob": config.dropout, "attention_probs_dropout_prob": config.dropout}
     settings["mask_token_id"] = tokenizer.mask_token_id
     settings |= _grammar_settings(config) | data.task.model_settings | data.model_settings
+    if adapts_classifier(config):
+        settings["pooling"] = "mean"  # sentence encoders are trained for it, and it suits a frozen BERT better too
     torch.manual_seed(seed)
     model, new_weights = load_for_new_task(data.task.head, config.model, **settings)
     # Initialize the head here, from the seed alone. Every variant then gets the same head, and never an earlier task's.

@@ -37,7 +37,7 @@ def baselines_of(data: LabelledData) -> dict[str, AnswersBySplit]:
     """The baselines' answers. They are kept as long as `data` lives, since all sweeps of a comparison share it."""
     if id(data) not in _baselines_by_data:
         scored = {split: data.splits[split] for split in data.scored_splits}
-        _baselines_by_data[id(data)] = baseline_answers(data.task, data.splits[TRAIN], scored)
+        _baselines_by_data[id(data)] = baseline_answers(data.task, data.splits[TRAIN], scored, data.folds)
         weakref.finalize(data, _baselines_by_data.pop, id(data))
     return _baselines_by_data[id(data)]
 

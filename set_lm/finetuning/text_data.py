@@ -126,13 +126,12 @@ def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
 
     exact_texts = ("\n".join(text).casefold() for text in texts[TRAIN])
     data = split_as_recorded(config.out, with_dev_set, groups[TRAIN], exact_texts)
-    if not (held_out := len(data.splits[VALIDATION].texts)):
+    if not data.splits[VALIDATION].texts:
         raise UserError(
             f"{config.data} has too few different rows to hold some out: the model can tell "
             f"{len(np.unique(groups[TRAIN])):,} of them apart. Add rows, or pass --dev."
         )
-    say(f"Held out {held_out:,} rows as the dev set")
-    return data
+    return replace(data, has_cut_dev_set=True)
 
 
 def _tables(config: ClassifyConfig, options: ReadOptions) -> tuple[dict[str, Table], list[str]]:

@@ -1,6 +1,9 @@
 """The baselines of a task, and how a model's answers compare with theirs."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from set_lm.data.splits import TextSplit
 from set_lm.progress import explained
@@ -12,14 +15,19 @@ from .remarks import MAJORITY, TFIDF
 AnswersBySplit = dict[str, list[Answer]]
 
 
-def baseline_answers(task: Any, train: Any, splits: dict[str, Any]) -> dict[str, AnswersBySplit]:
-    """Fit each of the task's baselines on `train`, and return its answers to `splits` under its name."""
+def baseline_answers(
+    task: Any, train: Any, splits: dict[str, Any], folds: Sequence[np.ndarray] = ()
+) -> dict[str, AnswersBySplit]:
+    """Fit each of the task's baselines on `train`, and return its answers to `splits` under its name.
+
+    With `folds`, which are masks of `train`, the dev set is their rows, and each fold is answered without its labels.
+    """
     answers = {MAJORITY: {name: task.majority(train, split) for name, split in splits.items()}}
     if isinstance(train, TextSplit):
         with explained(f"Fitting the TF-IDF baseline on {len(train.texts):,} rows"):
             from .tfidf_baseline import tfidf_answers  # it imports scikit-learn, which spans do not need
 
-            answers[TFIDF] = tfidf_answers(task, train, splits)
+            answers[TFIDF] = tfidf_answers(task, train, splits, folds)
     return answers
 
 

@@ -1,7 +1,7 @@
 """The TF-IDF baseline: a linear model that a fine-tuned one has to beat to be worth its cost."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from set_lm.data.splits import VALIDATION, TextSplit
 from set_lm.tasks.calibration import fit_label_probabilities
 from set_lm.tasks.classification import MULTI_LABEL, REGRESSION, Classification
 from set_lm.tasks.inference import sigmoid
-from set_lm.tasks.task import Answer
+from set_lm.tasks.task import Answer, Text
 
 from .tfidf_features import features_of
 
@@ -24,41 +24,56 @@ _CERTAIN = 10.0  # the margin of a label that all training rows have, or that no
 _TYPICAL_FEATURES = 30  # the number of a label's features by which we look for the rows that resemble it
 
 
-def tfidf_answers(task: Classification, train: TextSplit, splits: dict[str, TextSplit]) -> dict[str, list[Answer]]:
+def tfidf_answers(
+    task: Classification, train: TextSplit, splits: dict[str, TextSplit], folds: Sequence[np.ndarray] = ()
+) -> dict[str, list[Answer]]:
     """Fit the baseline on `train`, and answer each of `splits` in the form that `task.score` takes.
 
     In a multi-label task, the split called `validation` chooses the thresholds, by the same rule as for a fine-tuned
     model. Otherwise no label but those of `train` is read.
     """
-    assert train.labels is not None
-    rows, ends = len(train.texts), np.cumsum([len(split.texts) for split in splits.values()]).tolist()
-    places = {name: slice(end - len(splits[name].texts), end) for name, end in zip(splits, ends, strict=True)}
-    features = features_of([text for split in (train, *splits.values()) for text in split.texts], rows)
-    known, new = features[:rows], features[rows:]
-    del features
+    outputs: dict[str, np.ndarray] = {}
+    if folds:
+        by_fold = [_outputs(task, train.rows(~fold), train.rows(fold).texts) for fold in folds]
+        outputs[VALIDATION] = np.concatenate(by_fold)
+    if others := {name: split.texts for name, split in splits.items() if name not in outputs}:
+        together = _outputs(task, train, [text for texts in others.values() for text in texts])
+        outputs |= zip(others, np.split(together, np.cumsum(list(map(len, others.values())))[:-1]), strict=True)
+    calibration = None
+    if task.problem_type == MULTI_LABEL and VALIDATION in splits and (gold := splits[VALIDATION].labels) is not None:
+        calibration = fit_label_probabilities(outputs[VALIDATION], gold)
 
-    given: list[Answer]
-    if task.problem_type == REGRESSION:
-        given = [{"score": value} for value in Ridge().fit(known, train.labels).predict(new).tolist()]
-    elif task.problem_type == MULTI_LABEL:
-        margins = np.column_stack(list(_margins(known, train.labels.T > 0, len(task.labels), new, True)))
-        applies = margins > 0
-        if VALIDATION in splits and (gold := splits[VALIDATION].labels) is not None:
-            calibration = fit_label_probabilities(margins[places[VALIDATION]], gold)
-            applies = sigmoid(calibration.logits(margins)) > np.array(calibration.thresholds)
-        given = [{"labels": [task.labels[number] for number in np.flatnonzero(row)]} for row in applies]
-    else:
-        members = (train.labels == number for number in range(len(task.labels)))
-        best, winners = np.full(new.shape[0], -np.inf), np.zeros(new.shape[0], int)
-        for number, margins in enumerate(_margins(known, members, len(task.labels), new, False)):
-            winners[margins > best] = number
-            best = np.maximum(best, margins)
-        given = [{"label": task.labels[number]} for number in winners.tolist()]
+    def given(values: np.ndarray) -> list[Answer]:
+        if task.problem_type == REGRESSION:
+            return [{"score": value} for value in values.tolist()]
+        if task.problem_type != MULTI_LABEL:
+            return [{"label": task.labels[number]} for number in values.tolist()]
+        applies = sigmoid(calibration.logits(values)) > np.array(calibration.thresholds) if calibration else values > 0
+        return [{"labels": [task.labels[number] for number in np.flatnonzero(row)]} for row in applies]
+
     # The majority baseline's answers hold each example and its right answer already, so we only put in our own.
     return {
-        name: [example | ours for example, ours in zip(task.majority(train, split), given[places[name]], strict=True)]
+        name: [example | ours for example, ours in zip(task.majority(train, split), given(outputs[name]), strict=True)]
         for name, split in splits.items()
     }
+
+
+def _outputs(task: Classification, train: TextSplit, texts: list[Text]) -> np.ndarray:
+    """Fit on `train`. For each of `texts`, return its value, the margin of each label, or the number of its class."""
+    assert train.labels is not None
+    features = features_of([*train.texts, *texts], len(train))
+    known, new = features[: len(train)], features[len(train) :]
+    del features
+    if task.problem_type == REGRESSION:
+        return Ridge().fit(known, train.labels).predict(new)
+    if task.problem_type == MULTI_LABEL:
+        return np.column_stack(list(_margins(known, train.labels.T > 0, len(task.labels), new, True)))
+    members = (train.labels == number for number in range(len(task.labels)))
+    best, winners = np.full(new.shape[0], -np.inf), np.zeros(new.shape[0], int)
+    for number, margins in enumerate(_margins(known, members, len(task.labels), new, False)):
+        winners[margins > best] = number
+        best = np.maximum(best, margins)
+    return winners
 
 
 def _margins(

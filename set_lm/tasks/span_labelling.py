@@ -17,6 +17,7 @@ from set_lm.model.heads import SetForTokenClassification
 from set_lm.progress import explained
 from set_lm.text.chars import without_surrogates
 
+from .calibration import Calibration
 from .inference import run_model
 from .metrics import class_details, confusion, precision_recall_f1
 from .span_answers import bracketed_answer, label_spans
@@ -71,6 +72,12 @@ class SpanLabelling:
 
     def logits(self, model: Any, examples: Examples, batch: Batch) -> np.ndarray:
         return _padded_logits(model, batch)[: examples.label_counts()[0]].cpu().numpy()
+
+    def calibrate(self, split: list[Sentence], logits: np.ndarray) -> Calibration:
+        return Calibration(1.0, np.zeros(len(self.tags)))  # the logits stay as they are
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        return self
 
     def decode(self, split: list[Sentence], logits: np.ndarray) -> list[Answer]:
         decoded = decode(logits, [len(sentence.words) for sentence in split], self.tags)

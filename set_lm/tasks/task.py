@@ -9,6 +9,8 @@ from torch import Tensor
 from set_lm.data.batches import Batch, Examples
 from set_lm.errors import UserError
 
+from .calibration import Calibration
+
 Text = tuple[str, ...]  # one text, or a pair
 Answer = dict[str, Any]  # what a model says about one example, as a JSON object
 
@@ -69,6 +71,12 @@ class FinetuningTask(Task, Protocol):
 
     def logits(self, model: Any, examples: Examples, batch: Batch) -> np.ndarray:
         """The logits that `decode` takes, without the rows of the batch's padding."""
+
+    def calibrate(self, split: Any, logits: np.ndarray) -> Calibration:
+        """Fit a calibration to the logits of examples that the model was not trained on."""
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        """The task that decodes calibrated logits."""
 
     def decode(self, split: Any, logits: np.ndarray) -> list[Answer]:
         """An answer for each example. It includes the input and, under `gold`, the right answer if that is known."""

@@ -88,7 +88,7 @@ class Runtime:
             raise UserError(f"{launched} processes were launched, but accelerate joined {self.processes} of them.")
 
     def _check_training(self) -> None:
-        if self.config.batch_size < self.processes:
+        if self.config.batch_size and self.config.batch_size < self.processes:
             raise UserError(f"--train.batch_size {self.config.batch_size} is less than the {self.processes} processes.")
         if self.accelerator.gradient_accumulation_steps != 1:
             raise UserError(f"Remove gradient_accumulation_steps from the launcher's settings: {DERIVED_ACCUMULATION}.")

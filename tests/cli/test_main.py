@@ -23,6 +23,7 @@ LAYERS = [
     {"cli"},
     {"export", "prediction", "evaluation"},
     {"pretraining", "finetuning"},
+    {"scoring"},
     {"training", "corpus", "tasks"},
     {"data"},
     {"checkpoints"},

@@ -249,7 +249,7 @@ def test_test_texts_that_training_has_are_counted(tmp_path):
 def test_a_run_reports_classes_and_what_was_skipped_or_cut(cli, pretrained, tmp_path):
     rows = [("text", "label"), *REVIEWS, ("", "praise"), ("Unlabelled.", ""), ("dog " * 99, "blame")]
     options = ["--data", write_csv(tmp_path / "a.csv", rows), "--out", tmp_path / "out", "--max_length", 32]
-    shown = cli("finetune", "classify", "--model", pretrained, *options)
+    shown = cli("finetune", "classify", "--model", pretrained, *options, "--train.recipe", "plain")  # one fit
     assert "skipped 2 rows without a text or a label (202, 203)" in shown and "texts were cut to 32 tokens" in shown
     assert "true \\ predicted" in shown and (tmp_path / "out/confusion-validation.png").exists()
     predictions = json_lines((tmp_path / "out/predictions-validation.jsonl").read_text())

@@ -111,6 +111,7 @@ def test_no_setting_of_an_earlier_task_reaches_the_next(cli, classify, bio, corp
 def test_the_grammar_table_has_a_rate_of_its_own(cli, classify, bert, tmp_path):
     """Adam's first step moves each weight that has a gradient by the learning rate."""
     one_step = [*classify, "--grammar", "pos", "--train.batch_size", 100, "--train.weight_decay", 0, "--train.lr", 1e-3]
+    one_step += ["--train.recipe", "plain"]
     start = transformers.BertModel.from_pretrained(bert).embeddings.word_embeddings.weight
     for options, rate in (([], 5e-3), (["--train.grammar_lr", 0.02], 0.02), (["--train.grammar_lr", 0], 0)):
         cli("finetune", *one_step, *options, "--out", tmp_path / str(rate))
@@ -149,6 +150,6 @@ def test_presets_and_a_runs_config_may_hold_unused_settings_but_a_users_file_may
 
 
 def test_the_held_out_share_may_change_only_if_the_split_stays(cli, classify):
-    cli("finetune", *classify)
-    cli("finetune", *classify, "--dev_share", 0.15001)
+    cli("finetune", *classify, "--dev_share", 0.2)
+    cli("finetune", *classify, "--dev_share", 0.20001)
     assert "holds another run" in cli("finetune", *classify, "--dev_share", 0.3, fails=True)

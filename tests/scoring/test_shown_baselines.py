@@ -17,9 +17,9 @@ def fits(monkeypatch):
     """The number of training rows in each fit of the TF-IDF baseline."""
     sizes, fit = [], tfidf_baseline.tfidf_answers
 
-    def counted(task, train, splits):
+    def counted(task, train, *others):
         sizes.append(len(train.texts))
-        return fit(task, train, splits)
+        return fit(task, train, *others)
 
     monkeypatch.setattr(tfidf_baseline, "tfidf_answers", counted)
     return sizes

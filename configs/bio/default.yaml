@@ -1,2 +1,0 @@
-# Data sets of spans are small, so they need more epochs than GLUE's tasks.
-train: {epochs: 10}

@@ -1,0 +1,53 @@
+"""What a fine-tuning job chooses for itself, from the model's width and from the training set."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .config import BioConfig, FinetuneConfig
+
+_MOST_WEIGHT = 10  # times that of the commonest class; with more, a few rare rows would decide each update
+
+
+def adapts_classifier(config: FinetuneConfig) -> bool:
+    """Whether the job trains a classifier or a regression by the adaptive recipe."""
+    return config.train.recipe == "adaptive" and not isinstance(config, BioConfig)
+
+
+def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:
+    """Weights under which all classes count the same and the average row counts 1. None if `labels` are no classes."""
+    if labels.dtype.kind != "i":
+        return None
+    counts = np.bincount(labels, minlength=classes)
+    weights = 1 / np.maximum(counts, counts.max() / _MOST_WEIGHT)
+    return (weights * len(labels) / (weights @ counts)).astype(np.float32)
+
+
+def default_rate(width: int, config: FinetuneConfig) -> float:
+    """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on the plain rule."""
+    at_width_768 = 3e-5 if config.train.recipe == "plain" else 1e-4 if isinstance(config, BioConfig) else 5e-5
+    return float(f"{at_width_768 * (768 / width) ** 1.5:.1g}")
+
+
+def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> dict[str, Any]:
+    """The epochs, batch size and dropout for a training set of this many examples."""
+    labels_spans = isinstance(config, BioConfig)
+    if config.train.recipe == "plain":
+        return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes), "dropout": 0.1}
+    if labels_spans:
+        batch_size, least_epochs, least_steps = 8 if examples < 200 else 16 if examples < 5_000 else 32, 6, 300
+    else:
+        batch_size, least_epochs, least_steps = 16 if examples < 2_000 else 32, 3, 24
+    batch_size = config.train.batch_size or max(batch_size, processes)
+    epochs = max(least_epochs, math.ceil(least_steps / math.ceil(examples / batch_size)))
+    # A classifier's head is fitted to features without dropout, and dropout would move them away from it.
+    return {"epochs": epochs, "batch_size": batch_size, "dropout": 0.1 if labels_spans else 0.0}
+
+
+def with_schedule(config: FinetuneConfig, defaults: dict[str, Any]) -> FinetuneConfig:
+    """`config` with the values of `default_schedule` wherever the user has set none."""
+    train = config.train
+    train = replace(train, **{name: getattr(train, name) or defaults[name] for name in ("epochs", "batch_size")})
+    return replace(config, train=train, dropout=defaults["dropout"] if config.dropout is None else config.dropout)
