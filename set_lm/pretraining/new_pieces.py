@@ -61,7 +61,7 @@ def add_pieces(model: SetForPreTraining, tokenizer: Any, base: Any) -> None:
     """Give a model whose tokenizer is `base` the rows for the further pieces of `tokenizer`."""
     first, groups = len(base), splits(tokenizer, base)[len(base) :]
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    decoder = model.get_output_embeddings()
+    decoder = model.cls.predictions.decoder
     for table in (model.get_input_embeddings().weight, decoder.weight):  # they may or may not be tied
         table[first:] = mean_rows(table, groups)
     decoder.bias[first:] = torch.stack([decoder.bias[group].min() for group in groups])  # as rare as its rarest part

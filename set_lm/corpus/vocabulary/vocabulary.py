@@ -45,7 +45,7 @@ def build_vocabulary(config: VocabularyConfig) -> dict[str, Any]:
     tokenizer = _tokenizer_to_extend(config.extend, config.size) if config.extend else _empty_tokenizer(config.cased)
     backend = tokenizer.backend_tokenizer
     base = [backend.id_to_token(row) for row in range(len(tokenizer))]
-    recipe = {"size": config.size, "cased": config.cased, "extend": digest_of(base) if config.extend else None}
+    recipe: dict[str, Any] = {"size": config.size, "cased": config.cased, "extend": config.extend and digest_of(base)}
     recipe |= {f"source {number}": source.record for number, source in enumerate(sources, start=1)}
     if (out / RECORD).exists():
         record = _VocabularyRecord.read(out / RECORD)
