@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from set_lm.data.textfile import open_text
-from set_lm.errors import UsageError
+from set_lm.errors import UsageError, UserError
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
 from set_lm.settings.options import build_config, checked_value, load_yaml, settings_of
 from set_lm.settings.presets import presets_of
@@ -109,10 +109,22 @@ def config_for_run(request: Request, config: Any) -> Any:
     record = read_run(Path(config.out).expanduser()) if config.out else None
     values = _values(request, record and (record.get("defaults") or first_release_defaults(request.command)))
     config = build_config(type(config), values)
+    if record and request.command == "pretrain":
+        _refuse_unasked_steps(request, config, record["identity"].get("train", {}).get("steps"))
     # The first release accepted options without effect, and its runs resume only with the settings they were given.
     if record is None or "defaults" in record:
         _refuse_unused_options(request, config, values)
     return config
+
+
+def _refuse_unasked_steps(request: Request, config: Any, steps_before: int | None) -> None:
+    """More steps make a run longer. That must not happen merely because a command left --train.steps out."""
+    is_asked = "train.steps" in request.options or ("train.steps" in request.in_file and request.preset is None)
+    if steps_before and steps_before < config.train.steps and not is_asked:
+        raise UserError(
+            f"{config.out} holds another run: train.steps was {steps_before} and is now {config.train.steps}, the "
+            f"preset's. Add --train.steps {steps_before} to resume that run, or a larger number to make it longer."
+        )
 
 
 def _refuse_unused_options(request: Request, config: Any, values: dict[str, Any]) -> None:

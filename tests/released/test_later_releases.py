@@ -45,6 +45,8 @@ def test_a_run_keeps_its_preset_when_that_changes(cli, expected, release, tmp_pa
     assert "train.lr was 0.003 and is now 0.5" in cli(*command, "--train.lr", 0.5, fails=True)
     assert "mask_rate was 0.3 and is now 0.4" in cli(*command, "--config", "mine.yaml", fails=True)
     assert "dropout was 0.0 and is now 0.1" in cli(*command, "--config", "paper-6m", fails=True)
+    without_steps = " ".join(command).replace("--train.steps 40 ", "").split()
+    assert "train.steps was 40 and is now 40000" in cli(*without_steps, fails=True)
     assert "train.steps was 40 and is now 39" in cli(*command, "--train.steps", 39, fails=True)
     for same_preset in ([], ["--config", "set-6m"], [f"--config={preset}"]):
         cli(*command, *same_preset)
