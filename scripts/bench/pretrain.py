@@ -153,7 +153,8 @@ def main():
     parser.add_argument("--profile", action="store_true", help="also show where our step spends its time")
     parser.add_argument("--batches", action="store_true", help="also time the building of batches alone")
     options, rest = parser.parse_known_args()
-    config = parse(["pretrain", "--data", options.corpus, "--out", "unused", *rest])[1]
+    only_pairs = ["--objective.long_every", "null"]  # the peers are timed on sentence pairs
+    config = parse(["pretrain", "--data", options.corpus, "--out", "unused", *rest, *only_pairs])[1]
     runtime, corpus = Runtime(config.train), Corpus.open(options.corpus)
     tokenizer = corpus.load_tokenizer()
     task = make_training(config, corpus, tokenizer, runtime)
