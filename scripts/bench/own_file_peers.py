@@ -64,13 +64,15 @@ def frozen(texts: list[str], labels: list[str], model: str, seed: int) -> Predic
 
 
 def setfit(texts: list[str], labels: list[str], model: str, seed: int) -> Predict:
-    """The settings of the SetFit paper (20 pairs of each kind for a row, batch 16), under the same tuned head."""
+    """SetFit under the same tuned head. At 50 rows these are its paper's settings; more rows get as many pairs."""
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     network = SetFitModel.from_pretrained(model, device="cpu")
     with tempfile.TemporaryDirectory() as folder:
         options = {"save_strategy": "no", "report_to": "none", "show_progress_bar": False, "logging_strategy": "no"}
-        arguments = TrainingArguments(folder, num_iterations=20, batch_size=16, seed=seed, **options)
+        arguments = TrainingArguments(
+            folder, num_iterations=round(1000 / len(texts)), batch_size=16, seed=seed, **options
+        )
         # bf16 is the faster format where the processor has it, and set-lm uses it too.
         with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported(), cache_enabled=False):
             Trainer(network, arguments).train_embeddings(texts, labels, args=arguments)
