@@ -64,7 +64,7 @@ class Peer:
 
 def our_config(name, out="unused", **settings):
     train = GlueSchedule(lr=LR, epochs=settings.pop("epochs", 1), batch_size=32)
-    return GlueConfig(model=name, out=out, dropout=0.1, train=train, **settings)
+    return GlueConfig(model=name, out=out, train=train, **settings)
 
 
 def compare_speed(name, glue_name, data, count):

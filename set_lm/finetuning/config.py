@@ -61,7 +61,7 @@ class FinetuneConfig:
         seeds: The number of runs for each learning rate, each with its own seed.
         max_length: The most tokens in one input. A classifier cuts longer texts, and a span labeller reads them in
             windows.
-        dropout: The dropout probability in the encoder and before the classifier. If unset, the recipe chooses it.
+        dropout: The dropout probability in the encoder and before the classifier.
         grammar: pos adds a grammar table, which is an embedding of part-of-speech tags, and dep adds one of
             dependency labels. none removes all grammar, even a SET model's own tags. If unset, nothing is changed.
         fusion: The grammar table's vector is either added to the token's, or concatenated with it and projected.
@@ -76,7 +76,7 @@ class FinetuneConfig:
     seed: int = 0
     seeds: int = 1
     max_length: int = 256
-    dropout: float | None = None
+    dropout: float = 0.1
     grammar: Literal["none", "pos", "dep"] | None = None
     fusion: Literal["add", "concat"] = "add"
     at: Literal["input", "output"] = "input"

@@ -1,4 +1,4 @@
-"""Fitting a classifier's last layer to the frozen encoder's features, so that fine-tuning starts from a good model.
+"""Fitting a classifier's last layer to the frozen encoder's features, before fine-tuning and again after it.
 
 A random head spends a short run on finding the classes, and its gradients meanwhile damage the features (Kumar et al.,
 2022, "Fine-Tuning can Distort Pretrained Features and Underperform Out-of-Distribution").
@@ -17,14 +17,24 @@ from set_lm.training.runtime import Runtime
 from .recipe import class_weights
 
 _MOST_TOKENS = 100_000  # of a larger training set, a sample is enough for a start
-# The L2 penalty, beside the summed loss on features of unit length. It is strong on purpose: a head that is already
-# sure of every training row would leave fine-tuning no gradient.
-_PENALTY = 2.0
+# L2 penalties, beside the summed loss on features of unit length. The first is strong on purpose: a head that is
+# already sure of every training row would leave fine-tuning no gradient.
+_STARTING_PENALTY, _FINAL_PENALTY = 1.0, 0.1
 _BIAS_PENALTY = 0.01  # keeps the bias of a class that the rows lack finite
 _ITERATIONS = 60
 
 
-def fit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
+def fit_starting_head(model: Any, examples: Examples, runtime: Runtime) -> None:
+    _fit_head(model, examples, runtime, _STARTING_PENALTY)
+
+
+def refit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
+    """In a short run the head does not keep up with the features. In a long one it does, and is left as it is."""
+    if examples.lengths.sum() <= _MOST_TOKENS:
+        _fit_head(model, examples, runtime, _FINAL_PENALTY)
+
+
+def _fit_head(model: Any, examples: Examples, runtime: Runtime, penalty: float) -> None:
     """Set the weight and the bias of `model.classifier`. Every process must call this."""
     order = np.random.default_rng(0).permutation(len(examples))
     chosen = order[: np.searchsorted(np.cumsum(examples.lengths[order]), _MOST_TOKENS) + 1]
@@ -44,11 +54,13 @@ def fit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
         terms = outputs if targets.dim() == 2 else 1  # the model's loss is a mean over the labels of a row
         return model.losses(logits, targets) @ weights * terms
 
-    weight, bias = runtime.on_main(lambda: fit_linear_layer(features, outputs, loss))
+    weight, bias = runtime.on_main(lambda: fit_linear_layer(features, outputs, loss, penalty))
     model.classifier.load_state_dict({"weight": weight, "bias": bias})
 
 
-def fit_linear_layer(features: Tensor, outputs: int, loss: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+def fit_linear_layer(
+    features: Tensor, outputs: int, loss: Callable[[Tensor], Tensor], penalty: float
+) -> tuple[Tensor, Tensor]:
     """The weight and bias that minimize `loss(logits)` plus the penalty.
 
     Encoders differ in how far apart they place texts, so the features are centred and scaled first.
@@ -61,8 +73,8 @@ def fit_linear_layer(features: Tensor, outputs: int, loss: Callable[[Tensor], Te
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        penalty = (_PENALTY * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()) / 2
-        total = loss(torch.addmm(bias, scaled, weight.T)) + penalty
+        size = (penalty * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()) / 2
+        total = loss(torch.addmm(bias, scaled, weight.T)) + size
         total.backward()
         return total
 

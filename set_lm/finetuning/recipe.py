@@ -27,27 +27,25 @@ def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:
 
 def default_rate(width: int, config: FinetuneConfig) -> float:
     """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on the plain rule."""
-    at_width_768 = 3e-5 if config.train.recipe == "plain" else 1e-4 if isinstance(config, BioConfig) else 5e-5
+    at_width_768 = 1e-4 if config.train.recipe == "adaptive" and isinstance(config, BioConfig) else 3e-5
     return float(f"{at_width_768 * (768 / width) ** 1.5:.1g}")
 
 
 def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> dict[str, Any]:
-    """The epochs, batch size and dropout for a training set of this many examples."""
+    """The epochs and the batch size for a training set of this many examples."""
     labels_spans = isinstance(config, BioConfig)
     if config.train.recipe == "plain":
-        return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes), "dropout": 0.1}
+        return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes)}
     if labels_spans:
         batch_size, least_epochs, least_steps = 8 if examples < 200 else 16 if examples < 5_000 else 32, 6, 300
     else:
-        batch_size, least_epochs, least_steps = 16 if examples < 2_000 else 32, 3, 24
+        batch_size, least_epochs, least_steps = 16 if examples < 2_000 else 32, 3, 48
     batch_size = config.train.batch_size or max(batch_size, processes)
     epochs = max(least_epochs, math.ceil(least_steps / math.ceil(examples / batch_size)))
-    # A classifier's head is fitted to features without dropout, and dropout would move them away from it.
-    return {"epochs": epochs, "batch_size": batch_size, "dropout": 0.1 if labels_spans else 0.0}
+    return {"epochs": epochs, "batch_size": batch_size}
 
 
 def with_schedule(config: FinetuneConfig, defaults: dict[str, Any]) -> FinetuneConfig:
     """`config` with the values of `default_schedule` wherever the user has set none."""
-    train = config.train
-    train = replace(train, **{name: getattr(train, name) or defaults[name] for name in ("epochs", "batch_size")})
-    return replace(config, train=train, dropout=defaults["dropout"] if config.dropout is None else config.dropout)
+    unset = {name: value for name, value in defaults.items() if getattr(config.train, name) is None}
+    return replace(config, train=replace(config.train, **unset))

@@ -22,7 +22,7 @@ from set_lm.training.runtime import Runtime
 
 from .config import FinetuneConfig
 from .labelled_data import LabelledData
-from .linear_probe import fit_head
+from .linear_probe import fit_starting_head, refit_head
 from .objective import BalancedObjective, TaskObjective, make_training
 from .overlaps import with_overlaps
 from .recipe import adapts_classifier, class_weights, with_schedule
@@ -100,7 +100,7 @@ class Runner:
         record_stage(model, "fine-tuning", public_name(config.model), data.description, config)
         objective: Objective = TaskObjective(model, data.task.loss)
         if adapts_classifier(config):
-            fit_head(model, examples, runtime)
+            fit_starting_head(model, examples, runtime)
             model.get_input_embeddings().requires_grad_(False)  # a few rows cannot improve them, and they are slow
             if (weights := class_weights(examples.labels, model.config.num_labels)) is not None:
                 objective = BalancedObjective(model, weights)
@@ -108,6 +108,8 @@ class Runner:
         training = make_training(objective, examples, config, validate)
         runtime.say(f"Fine-tuning {label}: {len(examples):,} examples, {training.steps:,} steps on {runtime}")
         train(training, self.tokenizer, Path(config.out), runtime, "Fine-tuning", self.stop_file)
+        if adapts_classifier(config):
+            refit_head(model, examples, runtime)
         return model
 
     def _held_out_logits(self, config: FinetuneConfig, number: int, label: str) -> np.ndarray:

@@ -28,7 +28,7 @@ from .runner import Runner, finished_run
 from .starting_point import change_since_training, starting_tokenizer
 from .summary import RUNS, summarize
 
-# The keys under which `run.json` records the default learning rates, and the default epochs, batch size and dropout.
+# The keys under which `run.json` records the default learning rates, and the default epochs and batch size.
 _RATES, _SCHEDULE = "rate_by_width", "schedule"
 # These say only how the data was read. The data's fingerprint covers them, so they are no part of a run's identity.
 _READING_SETTINGS = (

@@ -33,7 +33,7 @@ def test_the_probe_equals_scikit_learns_weighted_regression():
     def loss(logits):
         return torch.nn.functional.cross_entropy(logits, torch.tensor(labels), reduction="none") @ torch.tensor(by_row)
 
-    weight, bias = fit_linear_layer(torch.tensor(features), 3, loss)
+    weight, bias = fit_linear_layer(torch.tensor(features), 3, loss, penalty=2)
     centred = features - features.mean(0)
     scaled = centred / np.sqrt((centred**2).sum(1).mean())
     expected = LogisticRegression(C=0.5, tol=1e-8).fit(scaled, labels, by_row).predict_proba(scaled)
@@ -56,8 +56,8 @@ def test_a_small_set_gets_more_epochs_of_smaller_batches(config):
 
 def test_glue_keeps_the_usual_schedule_and_the_users_settings_win():
     defaults = default_schedule(GlueConfig(**NAMES), 40, processes=1)
-    assert defaults == {"epochs": 3, "batch_size": 32, "dropout": 0.1}
-    own = ClassifyConfig(**NAMES, data="", dropout=0.0, train=FinetuneSchedule(epochs=0.5, batch_size=7))
+    assert defaults == {"epochs": 3, "batch_size": 32}
+    own = ClassifyConfig(**NAMES, data="", train=FinetuneSchedule(epochs=0.5, batch_size=7))
     assert with_schedule(own, defaults) == own
 
 

@@ -77,7 +77,7 @@ def test_a_run_outlives_added_settings_and_changed_defaults(cli, expected, relea
     assert contents(out) == before
     for _ in range(2):
         cli(*command, "--seeds", 2)
-    added = yaml.safe_load(next(out.glob("runs/*-seed-1/config.yaml")).read_text())
+    added = yaml.safe_load((out / "runs/lr-0.03-seed-1/config.yaml").read_text())
     assert (added["pooling"], added["max_length"]) == ("first", 256)
     assert (added["train"]["averaging"], added["train"]["warmup"]) == (0, 0.1)
 
@@ -86,4 +86,4 @@ def test_a_comparison_keeps_its_default_rate_also_for_an_added_variant(cli, expe
     command = started_by("today", expected["commands"]["comparison"], cli)
     monkeypatch.setattr("set_lm.finetuning.sweep.default_rate", lambda width, config: 0.5)
     cli(*command, "--variants", "none", "pos-add-input")
-    assert [variant["lr"] for variant in read_json("todays/metrics.json")["variants"].values()] == [0.05] * 3
+    assert [variant["lr"] for variant in read_json("todays/metrics.json")["variants"].values()] == [0.03] * 3
