@@ -23,7 +23,7 @@ from .splits import TRAIN
 Example = tuple[str, ...]  # one text, or a pair
 
 _NUMBER = re.compile(r"\d+")
-_SPECIAL_TOKENS = 3  # at most, in one input
+_SPECIAL_TOKENS = 4  # at most, in one input: a pair of RoBERTa's has that many
 _LONGEST_WORD = 100  # WordPiece reads a longer word as [UNK]
 _NO_LIMIT = 1 << 30
 
@@ -74,9 +74,12 @@ class ModelView:
     max_length: int = _NO_LIMIT
 
     def may_hide_some_of(self, example: Example) -> bool:
-        """A quick test. ASCII text never has more tokens than characters, and only its very long words are unknown."""
+        """A quick test. Only the very long words of ASCII text are unknown, and it has few tokens for its length.
+
+        That is at most one for each character, and one for the space that some tokenizers put before a text.
+        """
         text = "".join(example)
-        if not text.isascii() or len(text) + _SPECIAL_TOKENS > self.max_length:
+        if not text.isascii() or len(text) + len(example) + _SPECIAL_TOKENS > self.max_length:
             return True
         return len(text) > _LONGEST_WORD and max(map(len, text.split(" "))) > _LONGEST_WORD
 
