@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from set_lm.errors import UserError, require_at_least
+from set_lm.settings.taggers import require_tagger
 
 Layout = Literal["wrapped", "paragraphs", "sentences"]
 
@@ -15,6 +16,8 @@ class SourceOptions:
 
     Args:
         column: The column that holds the text, in tables and Hub datasets. If unset, it is found by its usual names.
+        tag_column: With --tagger given, the column that holds the words' tags. If unset, it is upos in CoNLL-U,
+            and is otherwise found by its usual names or its contents.
         encoding: The encoding of text files: NAME for all files, or PATTERN=NAME for some. The option may be
             repeated. If unset, files are read as UTF-8.
         layout: Whether plain text is hard-wrapped, has a paragraph on each line, or has a sentence on each line.
@@ -27,6 +30,7 @@ class SourceOptions:
     """
 
     column: str | None = None
+    tag_column: str | None = None
     encoding: str | list[str] = field(default_factory=list)
     layout: Layout | None = None
     hub_config: str | None = None
@@ -49,6 +53,8 @@ class PrepareConfig(SourceOptions):
         out: The folder for the corpus. Running the same command again finishes an interrupted one.
         workers: The number of processes that tag text. If unset, there is one for each core.
         tokenizer: Use the vocabulary of this checkpoint, given by its Hub name or its folder.
+        tagger: Where the tags come from: nltk or spacy for English, spacy:MODEL for any spaCy pipeline, or given for
+            tags in the sources. If unset, it is the tagger of --tokenizer, or NLTK's if that has none.
         max_sentence_words: Sentences with more words than this are dropped.
         validation_share: The share of the corpus to hold out for validation, in whole documents.
         task: To spread the work over N jobs, give each one I/N, with I counted from 0. The last job to finish writes
@@ -59,6 +65,7 @@ class PrepareConfig(SourceOptions):
     out: str
     workers: int | None = None
     tokenizer: str = "google-bert/bert-base-uncased"
+    tagger: str | None = None
     max_sentence_words: int = 128
     validation_share: float = 0.01
     task: str = "0/1"
@@ -66,6 +73,7 @@ class PrepareConfig(SourceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, self, "workers", "max_sentence_words")
+        require_tagger(self.tagger)
         if not 0 < self.validation_share < 1:
             raise UserError(f"--validation_share is {self.validation_share}; pretraining needs one between 0 and 1.")
         if not re.fullmatch(r"\d+/\d+", self.task) or self.task_number >= self.task_count:

@@ -47,7 +47,7 @@ def text_column(name: str | None) -> Column:
     return Column.named("--column", name, _TEXT_COLUMNS)
 
 
-def _encoding_hint(path: Path) -> dict[str, str]:
+def encoding_hint(path: Path) -> dict[str, str]:
     return {"advice": f"Name this file's encoding, as in --encoding {shlex.quote(f'{path.name}=latin-1')}"}
 
 
@@ -89,7 +89,7 @@ def form_of(path: Path, encoding: str) -> str:
     """How `read_file` will read this file."""
     if _is_table(path):
         return TABLE
-    with open_text(path, encoding, **_encoding_hint(path)) as file:
+    with open_text(path, encoding, **encoding_hint(path)) as file:
         return _form_of_text(_top(checked_lines(file, path)), format_suffix(path))
 
 
@@ -97,7 +97,7 @@ def was_misread_by_first_release(path: Path, encoding: str) -> bool:
     """Version 0.1.0 read rows of annotation as prose, and kept the escapes in wikiextractor's JSON."""
     if _is_table(path):
         return False
-    with open_text(path, encoding, **_encoding_hint(path)) as file:
+    with open_text(path, encoding, **encoding_hint(path)) as file:
         top = _top(checked_lines(file, path))
     return is_conllu(top) or has_tagged_words(top) or is_fasttext(top) or _has_escapes(_first_record(top))
 
@@ -105,7 +105,7 @@ def was_misread_by_first_release(path: Path, encoding: str) -> bool:
 def read_file(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading | None = None
 ) -> Iterator[Passage]:
-    reading, hint = reading or Reading(path.name), _encoding_hint(path)
+    reading, hint = reading or Reading(path.name), encoding_hint(path)
     if _is_table(path):
         yield from read_records(read_table(path, [text_column(column)], encoding, reading, **hint), path, layout)
         return
@@ -123,7 +123,8 @@ def read_file(
         elif layout is None and has_tagged_words(top):
             raise UserError(
                 f"{path} has a word and its tag on each line, and each line would become a sentence. Save its "
-                "sentences as plain text or CoNLL-U. If it is prose after all, name its --layout."
+                "sentences as plain text or CoNLL-U, or read its tags with --tagger given. If it is prose after all, "
+                "name its --layout."
             )
         else:
             yield from _read_plain_text(lines, layout)
@@ -147,7 +148,7 @@ def _read_json(
     path: Path, encoding: str, column: str | None, layout: Layout | None, reading: Reading, first: dict[str, Any]
 ) -> Iterator[Passage]:
     """The `first` record shows whether wikiextractor wrote the file."""
-    rows = read_json(path, [text_column(column)], encoding, reading, **_encoding_hint(path))
+    rows = read_json(path, [text_column(column)], encoding, reading, **encoding_hint(path))
     if _has_escapes(first):
         rows = ((number, [_unescaped(text) if isinstance(text, str) else text]) for number, (text,) in rows)
         layout = layout or ("paragraphs" if "revid" in first or not format_suffix(path) else None)
@@ -235,6 +236,6 @@ def capped(passages: Iterable[Passage], max_documents: int | None, max_words: in
             lines = passage.text.split("\n")
             for count, line in enumerate(lines, start=1):
                 if (words := words + len(line.split())) >= max_words:
-                    yield replace(passage, text="\n".join(lines[:count]))
+                    yield passage if count == len(lines) else replace(passage, text="\n".join(lines[:count]))
                     return
         yield passage

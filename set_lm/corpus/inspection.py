@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from set_lm.storage.files import make_folder
-from set_lm.text.tags import TAG_BITS, WORD_START
+from set_lm.text.tags import WORD_START, unpacked
 
 from .config import InspectConfig
 from .shards import Corpus
@@ -30,7 +30,10 @@ def remarks(manifest: dict[str, Any]) -> list[str]:
         if not sentences["read"]:
             found.append(f"{source['name']} held no text.")
             continue
-        if sentences["without_capitals"] >= _LOWER_CASED_SHARE * sentences["read"]:
+        if (
+            "tagger" not in manifest["settings"]
+            and sentences["without_capitals"] >= _LOWER_CASED_SHARE * sentences["read"]
+        ):
             found.append(f"{source['name']} is lower-cased, so the tagger misses its proper nouns.")
         if (dropped := 1 - counts["words"]["kept"] / max(counts["words"]["read"], 1)) > 0.5:
             found.append(
@@ -68,11 +71,11 @@ def sentence_records(corpus: Corpus) -> Iterator[dict[str, Any]]:
     """Every sentence, as `inspect --jsonl` prints it."""
     tokenizer = corpus.load_tokenizer()
     names = np.array(tokenizer.convert_ids_to_tokens(range(len(tokenizer))), object)
-    tag_names = np.array(list(map(tokenizer.tag_set.tokens.get, range(TAG_BITS + 1))), object)
+    tag_names = np.array(list(map(tokenizer.tag_set.tokens.get, range(tokenizer.tag_set.size))), object)
     for shard in corpus.shards:
         for number, document in enumerate(shard.documents.tolist()):
             tokens, tags = shard.sentence(number)
-            yield {"doc": document, "tokens": names[tokens].tolist(), "tags": tag_names[tags & TAG_BITS].tolist()}
+            yield {"doc": document, "tokens": names[tokens].tolist(), "tags": tag_names[unpacked(tags)].tolist()}
 
 
 def _spelled(tokenizer: Any, word: np.ndarray) -> str:
@@ -86,7 +89,7 @@ def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
     for place in np.unique(((np.arange(count) + 0.5) * firsts[-1] / max(count, 1)).astype(int)):
         number = np.searchsorted(firsts, place, side="right") - 1
         tokens, tags = corpus.shards[number].sentence(place - firsts[number])
-        starts = np.union1d(0, np.flatnonzero(tags >= WORD_START))
+        starts = np.union1d(0, np.flatnonzero(tags & WORD_START))
         words = (_spelled(tokenizer, word) for word in np.split(tokens, starts[1:]))
-        names = (tokenizer.tag_set.tokens[tag] for tag in (tags[starts] & TAG_BITS).tolist())
+        names = (tokenizer.tag_set.tokens[tag] for tag in unpacked(tags[starts]).tolist())
         yield " ".join(f"{word}/{name.removeprefix('FEN')}" for word, name in zip(words, names, strict=True))

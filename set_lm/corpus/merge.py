@@ -78,7 +78,7 @@ def _kept_arrays(blocks: list[KeptBlock], split: ValidationSplit, tally: Tally) 
     sentences_before = 0
     for block in blocks:
         arrays, kept, documents, pair_starts = block.load()
-        tokens, tags = _compact(arrays["tokens"], arrays["tags"], arrays["lengths"], kept, tally.tag_bytes)
+        tokens, tags = _compact(arrays["tokens"], arrays["tags"], arrays["lengths"], kept, tally.stored_tags)
         is_train, is_validation = split.masks(documents[pair_starts], block.pairs_before)
         in_shard = pair_starts + sentences_before
         pairs = {"train": in_shard[is_train], "validation": in_shard[is_validation]}
@@ -92,8 +92,8 @@ def _kept_arrays(blocks: list[KeptBlock], split: ValidationSplit, tally: Tally) 
 def _compact(
     tokens: np.ndarray, tags: np.ndarray, lengths: np.ndarray, kept: np.ndarray, tag_counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The tokens and tags of the kept sentences. Adds each tag byte to `tag_counts`."""
-    kept_tokens, kept_tags = np.empty(len(tokens), tokens.dtype), np.empty(len(tags), np.uint8)
+    """The tokens and tags of the kept sentences. Counts each stored tag in `tag_counts`."""
+    kept_tokens, kept_tags = np.empty(len(tokens), tokens.dtype), np.empty(len(tags), tags.dtype)
     read = written = 0
     for sentence in range(len(lengths)):
         length = int(lengths[sentence])

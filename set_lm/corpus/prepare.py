@@ -1,19 +1,25 @@
 """`set-lm prepare`: from sources to tagged blocks to shards."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from set_lm.checkpoints.saving import save_tokenizer
+from set_lm.checkpoints.tag_sets import Tagging, resolved_tagger
 from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.errors import UserError, first_difference
 from set_lm.hardware.cores import usable_cores
 from set_lm.progress import say
 from set_lm.storage.files import atomic, locked, make_folder, remove, visible_entries
+from set_lm.text.annotators import ENGLISH_TAGGERS
+from set_lm.text.given_annotator import GIVEN
+from set_lm.text.tags import PENN_TAGS
 
 from .blocks import BlockStore
 from .config import PrepareConfig
+from .corpus_tags import corpus_tagging, inputs_checked_for_english
 from .documents import was_misread_by_first_release
 from .merge import merge
 from .shards import BLOCKS, MANIFEST, TOKENIZER, Corpus, Manifest, read_manifest
@@ -34,9 +40,16 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
     if visible_entries(out) and not ((out / MANIFEST).exists() or (out / BLOCKS).exists()):
         raise UserError(f"{out} holds other files. Choose a new or empty folder for --out.")
     sources = [open_source(name, config) for name in config.sources]
+    saved, is_chosen = Tagging.saved_with(config.tokenizer), config.tagger is not None
+    if saved.tagger == GIVEN and not is_chosen:
+        sources = [open_source(name, replace(config, tagger=GIVEN)) for name in config.sources]
+    tagger = resolved_tagger(config.tagger or saved.tagger)
+    if tagger != GIVEN and any(source.is_tagged for source in sources):
+        raise UserError("--tag_column is for tags that come with the data. Add --tagger given, or leave it out.")
     require_options_apply(config, sources)
     say(f"Preparing {sum(len(source.record['files']) for source in sources):,} files into {out}")
-    tokenizer = load_set_tokenizer(config.tokenizer)
+    options = corpus_tagging(saved, tagger, sources).tokenizer_options(saved)
+    tokenizer = load_set_tokenizer(config.tokenizer, **options)
     recipe: dict[str, Any] = {
         "reader_version": _READER_VERSION,
         "tokenizer": {
@@ -46,6 +59,7 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         "settings": {"max_sentence_words": config.max_sentence_words, "validation_share": config.validation_share},
         "sources": [{"name": source.name, **source.record} for source in sources],
     }
+    recipe["settings"] |= {} if tagger == "nltk" else {"tagger": tagger}
     block_settings = [
         _BLOCK_FORMAT,
         _READER_VERSION,
@@ -61,13 +75,16 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
         if is_finished:
             _report_misread_file(out, sources)
         else:
+            has_started = (out / MANIFEST).exists() or any((out / BLOCKS).glob("*"))
+            inputs = [one for source in sources for one in source.inputs]
+            if tagger in ENGLISH_TAGGERS:
+                inputs = inputs_checked_for_english(sources, tagger, may_go_on=is_chosen or has_started)
             make_folder(out / BLOCKS)
             for source in sources[:_SOURCES_DESCRIBED]:
                 say(f"{source.name}: {source.description()}")
-            inputs = [one for source in sources for one in source.inputs]
-            tagger = BlockTagger(tokenizer, config.max_sentence_words)
+            block_tagger = BlockTagger(tokenizer, config.max_sentence_words)
             try:
-                store.fill(inputs, tagger, workers, config.task_number, config.task_count)
+                store.fill(inputs, block_tagger, workers, config.task_number, config.task_count)
             except UserError:
                 if not (is_array and _is_finished(out, recipe)):  # another job merged while this one still read
                     raise
@@ -127,7 +144,12 @@ def _write_corpus(
     remove(out / TOKENIZER)
     with atomic(out / TOKENIZER) as folder:
         save_tokenizer(tokenizer, folder)
-    # A reader of format 1 takes each tag's id for a row of the vocabulary, and joins pairs as BERT does.
-    format_version = 1 if tokenizer.has_tag_rows and tokenizer.has_berts_rules else Manifest.FORMAT
+    # A reader of format 1 knows only NLTK's tags, as rows of the vocabulary, and joins pairs as BERT does.
+    is_plain = (
+        tokenizer.has_tag_rows
+        and tokenizer.has_berts_rules
+        and (tokenizer.tagger, tokenizer.tag_set) == ("nltk", PENN_TAGS)
+    )
+    format_version = 1 if is_plain else Manifest.FORMAT
     Manifest.write(out / MANIFEST, {"format_version": format_version} | recipe | contents)
     return True

@@ -90,7 +90,7 @@ def map_arrays(path: Path) -> dict[str, np.ndarray]:
 @dataclass(frozen=True)
 class Shard:
     tokens: np.ndarray  # (tokens,)
-    tags: np.ndarray  # (tokens,): a grammar id, plus WORD_START
+    tags: np.ndarray  # (tokens,): a packed grammar id, plus WORD_START
     bounds: np.ndarray  # (sentences + 1,): the offset of each sentence in `tokens`; the name is the format's
     documents: np.ndarray  # (sentences,)
     train: np.ndarray  # the first sentence of each training pair

@@ -14,7 +14,8 @@ import yaml
 from jsonargparse import ArgumentError
 
 from set_lm.data.columns import find_columns
-from set_lm.data.folders import is_bookkeeping
+from set_lm.data.folders import is_about_the_data, is_bookkeeping
+from set_lm.data.given_tags import words_column
 from set_lm.data.reading import Reading, excerpt
 from set_lm.data.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES
 from set_lm.data.textfile import COMPRESSIONS, codec_named, format_suffix
@@ -24,9 +25,11 @@ from set_lm.progress import explained, say
 from set_lm.settings.options import option_parser
 from set_lm.settings.presets import presets
 from set_lm.storage.files import checksum
+from set_lm.text.given_annotator import GIVEN
 
 from .config import PrepareConfig, SourceOptions
 from .documents import JSON_LINES, TABLE, Passage, capped, form_of, read_file, read_records, text_column
+from .tagged_sources import read_tagged_file, read_tagged_records
 
 BLOCK_CHARS = 4_000_000  # the unit of work, and the most that a kill can lose for each worker
 _EXPANSIONS = {**dict.fromkeys(COMPRESSIONS, 3), ".parquet": 2, ".xlsx": 3}  # roughly, characters per stored byte
@@ -53,6 +56,7 @@ class Source:
     inputs: list[Input]
     description: Callable[[], str]  # what will be read, for people
     local_files: dict[Path, str] | None  # with their encodings; None for a Hub dataset
+    is_tagged: bool  # whether its words are read with their tags
 
 
 def open_source(name: str, config: PrepareConfig) -> Source:
@@ -66,17 +70,22 @@ def open_source(name: str, config: PrepareConfig) -> Source:
         location, own = _read_source_file(file, settings)
         settings = {key: value or own.get(key, value) for key, value in settings.items()}
     options, local_files = SourceOptions(**settings), None
+    is_tagged = config.tagger == GIVEN or options.tag_column is not None
+    if is_tagged and options.layout:
+        raise UserError("--layout is for plain text, and tagged sentences are taken as they are. Leave it out.")
     if hub_dataset := location.removeprefix(HUB_PREFIX) if location.startswith(HUB_PREFIX) else None:
-        files, inputs, description = _hub_inputs(hub_dataset, options)
+        files, inputs, description = _hub_inputs(hub_dataset, options, is_tagged)
     else:
         paths = _local_files(location, Path(config.out))
-        files, inputs = _local_inputs(location, paths, options)
+        if is_tagged and len(paths) > 1:  # a treebank's folder has a licence, which has no tags
+            paths = {name: path for name, path in paths.items() if not is_about_the_data(path)} or paths
+        files, inputs = _local_inputs(location, paths, options, is_tagged)
         local_files = {path: _encoding_of(path, options.encoding) for path in paths.values()}
-        description = partial(_describe_files, local_files, options)
+        description = partial(_describe_files, local_files, options, is_tagged)
     if options.max_documents or options.max_words:
         inputs = [_capped_input(inputs, options)]
     record = {"hub_dataset": hub_dataset, "options": {k: v for k, v in asdict(options).items() if v}, "files": files}
-    source = Source(name, record, inputs, description, local_files)
+    source = Source(name, record, inputs, description, local_files, is_tagged)
     require_options_apply(SourceOptions(**own), [source], prefix=f"In {file}, ")
     return source
 
@@ -88,7 +97,8 @@ def require_options_apply(options: SourceOptions, sources: list[Source], prefix:
     if not has_hub_dataset and (name := next((name for name in _HUB_OPTIONS if getattr(options, name)), None)):
         raise UserError(f"{prefix}{name} is for a Hub dataset, {HUB_PREFIX}ID, not for local files. Leave it out.")
     forms = (form_of(path, encoding) for path, encoding in files.items())
-    if options.column and not has_hub_dataset and not any(form in (TABLE, JSON_LINES) for form in forms):
+    has_columns = has_hub_dataset or any(source.is_tagged for source in sources)
+    if options.column and not has_columns and not any(form in (TABLE, JSON_LINES) for form in forms):
         raise UserError(
             f"{prefix}column is for tables and Hub datasets, and these files have no columns. Leave it out."
         )
@@ -98,15 +108,23 @@ def require_options_apply(options: SourceOptions, sources: list[Source], prefix:
             raise UserError(f"{prefix}encoding {rule} matches no local text file. Correct it, or leave it out.")
 
 
-def _describe_files(files: dict[Path, str], options: SourceOptions) -> str:
+def _read_file(
+    path: Path, encoding: str, options: SourceOptions, is_tagged: bool, reading: Reading
+) -> Iterator[Passage]:
+    if is_tagged:
+        return read_tagged_file(path, encoding, options, reading)
+    return read_file(path, encoding, options.column, options.layout, reading)
+
+
+def _describe_files(files: dict[Path, str], options: SourceOptions, is_tagged: bool) -> str:
     """Tell the user the number and size of the files, and how the first one is read."""
     path, encoding = next(iter(files.items()))
     reading = Reading(path.name)
-    passages = read_file(path, encoding, options.column, options.layout, reading)
+    passages = _read_file(path, encoding, options, is_tagged, reading)
     first = next((passage.text for passage in islice(passages, _PASSAGES_SEARCHED) if passage.text.strip()), "")
     size = sum(file.stat().st_size for file in files) / 1e6
     columns = f" ({reading.columns})" if reading.taken else ""
-    form = form_of(path, encoding)
+    form = "words with tags" if is_tagged else form_of(path, encoding)
     return f"{len(files):,} files, {size:,.1f} MB. {path.name} is read as {form}{columns}, and begins {excerpt(first)}"
 
 
@@ -139,12 +157,14 @@ def _capped_input(inputs: list[Input], options: SourceOptions) -> Input:
     )
 
 
-def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list[Input], Callable[[], str]]:
+def _hub_inputs(
+    name: str, options: SourceOptions, is_tagged: bool
+) -> tuple[dict[str, str], list[Input], Callable[[], str]]:
     split = options.split or "train"
     stream, addresses = open_dataset(name, options.hub_config, split, options.revision)
-    column = options.column or "text"
+    column, wanted = options.column or ("tokens" if is_tagged else "text"), text_column(options.column)
     if header := stream.column_names:
-        (place,) = find_columns(header, [text_column(options.column)], name)
+        (place,) = find_columns(header, [words_column(wanted) if is_tagged else wanted], name)
         column = header[place]
     known_size = stream.info.splits[split].num_bytes if split in (stream.info.splits or ()) else 0
     count = stream.num_shards
@@ -160,9 +180,17 @@ def _hub_inputs(name: str, options: SourceOptions) -> tuple[dict[str, str], list
                 say(f"{name} begins {excerpt(passage.text)}")
             yield passage
 
-    identity = [addresses, column, options.layout]
+    def read_tagged(index: int) -> Iterator[Passage]:
+        where = f"{name}, file {index + 1} of {count}"
+        records = stream_rows(stream.shard(count, index), where)
+        return read_tagged_records(records, stream.features, where, column, options.tag_column)
+
+    identity = [addresses, column, options.layout, *[options.tag_column] * is_tagged]
     chars = known_size // count or _USUAL_HUB_FILE_CHARS
-    inputs = [Input([identity, index], chars, partial(read, index), is_one_block=False) for index in range(count)]
+    inputs = [
+        Input([identity, index], chars, partial(read_tagged if is_tagged else read, index), is_one_block=False)
+        for index in range(count)
+    ]
     files = {address.partition("@")[2].partition("/")[2] or address: address for address in addresses}
     return files, inputs, lambda: f"{len(files):,} files of the split {split!r}, with --column {column!r}"
 
@@ -207,15 +235,17 @@ def _encoding_of(path: Path, rules: str | list[str]) -> str:
     return encoding
 
 
-def _read_files(files: list[tuple[Path, str]], options: SourceOptions) -> Iterator[Passage]:
+def _read_files(files: list[tuple[Path, str]], options: SourceOptions, is_tagged: bool) -> Iterator[Passage]:
     for path, encoding in files:
         reading = Reading(path.name)
-        yield from read_file(path, encoding, options.column, options.layout, reading)
+        yield from _read_file(path, encoding, options, is_tagged, reading)
         for note in reading.notes:
             say(note)
 
 
-def _local_inputs(location: str, files: dict[str, Path], options: SourceOptions) -> tuple[dict[str, str], list[Input]]:
+def _local_inputs(
+    location: str, files: dict[str, Path], options: SourceOptions, is_tagged: bool
+) -> tuple[dict[str, str], list[Input]]:
     if odd := next((path for path in files.values() if format_suffix(path) in _NOT_PLAIN_TEXT), None):
         raise UserError(f"{odd} is not plain text. Unpack or convert it, or leave it out with a glob.")
     with explained(f"Taking the checksums of {location}"), ThreadPoolExecutor(8) as pool:
@@ -236,6 +266,7 @@ def _local_inputs(location: str, files: dict[str, Path], options: SourceOptions)
         members = [(files[name], _encoding_of(files[name], options.encoding)) for name in group]
         contents = [(name, checksums[name], encoding) for name, (_, encoding) in zip(group, members, strict=True)]
         chars = sum(sizes[name] for name in group)
-        read = partial(_read_files, members, options)
-        inputs.append(Input([contents, options.column, options.layout], chars, read, chars <= BLOCK_CHARS))
+        read = partial(_read_files, members, options, is_tagged)
+        identity = [contents, options.column, options.layout, *[options.tag_column] * is_tagged]
+        inputs.append(Input(identity, chars, read, chars <= BLOCK_CHARS))
     return checksums, inputs

@@ -11,7 +11,8 @@ from set_lm.errors import UserError
 from set_lm.text.annotator import GRAMMAR_IDS
 from set_lm.text.chars import SPACE, char_class, join, to_codes
 from set_lm.text.pieces import PieceSplitter
-from set_lm.text.tags import WORD_START
+from set_lm.text.tagged_text import TaggedText, untagged
+from set_lm.text.tags import WORD_START, packed
 
 from .documents import Passage
 from .layout import detect_layout, paragraphs
@@ -33,8 +34,6 @@ def block_count(block: dict[str, np.ndarray], name: str) -> int:
 
 class BlockTagger:
     def __init__(self, tokenizer: "SetTokenizer", max_sentence_words: int) -> None:
-        if tokenizer.tagger != "nltk":
-            raise UserError("A corpus needs a tokenizer with NLTK's tagger.")
         if tokenizer.mask_token is None:
             raise UserError("The tokenizer has no mask token, which pretraining needs. Choose another --tokenizer.")
         self._annotator = tokenizer.make_annotator(dependencies=False)  # shards hold no dependency labels
@@ -42,7 +41,7 @@ class BlockTagger:
         self._token_type = np.uint16 if len(tokenizer) <= 1 << 16 else np.uint32
         self._max_words = max_sentence_words
         # Load the compiled loops now, so that forked workers inherit them.
-        self.tag([Passage("This runs every loop. It has an abbreviation, Dr. Who.", "paragraphs")])
+        self.tag([Passage(untagged("This runs every loop. It has an abbreviation, Dr. Who."), "paragraphs")])
 
     def tag(self, passages: Iterable[Passage]) -> dict[str, np.ndarray]:
         """The arrays of a tagged block. Its documents count from 1, and 0 continues one from the block before."""
@@ -57,7 +56,7 @@ class BlockTagger:
         ids, offsets = self._pieces.split(text, spans)
         codes = to_codes(text)
         words = annotation.words_at(offsets)
-        tags = annotation.tags[GRAMMAR_IDS][words]
+        tags = packed(annotation.tags[GRAMMAR_IDS][words])
         # A masked word is hidden whole, so "gon" and "##na" count as one although NLTK splits them.
         starts_word = (np.diff(words, prepend=-2) != 0) & ~self._pieces.continues_word(codes, ids, offsets)
         tags |= starts_word * np.uint8(WORD_START)
@@ -85,6 +84,12 @@ class BlockTagger:
         }
 
 
+def _paragraphs(passage: Passage) -> list[str]:
+    if isinstance(passage.text, TaggedText):  # it is one sentence already
+        return [passage.text]
+    return paragraphs(passage.text, passage.layout or detect_layout(passage.text))
+
+
 def _batches(passages: Iterable[Passage], counts: Counter[str]) -> Iterator[tuple[list[str], list[int]]]:
     """Batches of paragraphs, with the number of each paragraph's document."""
     texts: list[str] = []
@@ -93,7 +98,7 @@ def _batches(passages: Iterable[Passage], counts: Counter[str]) -> Iterator[tupl
     for passage in passages:
         counts["documents"] += passage.starts_document
         counts["boilerplate_chars"] += passage.boilerplate_chars
-        for paragraph in paragraphs(passage.text, passage.layout or detect_layout(passage.text)):
+        for paragraph in _paragraphs(passage):
             texts.append(paragraph)
             size += len(paragraph)
             if size >= _BATCH_CHARS:

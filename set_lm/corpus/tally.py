@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.text.tags import WORD_START, TagSet
+from set_lm.text.tags import ID_LIMIT, WORD_START, TagSet, packed
 
 from .tagging import EMPTY, KEPT, MAX_SENTENCE_PIECES, OUTCOMES, TOO_LONG, block_count
 
@@ -14,7 +14,7 @@ class Tally:
     def __init__(self, sources: int) -> None:
         self.by_source: list[Counter[str]] = [Counter() for _ in range(sources)]  # keys such as "sentences.kept"
         self.sentences_by_words = np.zeros(MAX_SENTENCE_PIECES + 1, np.int64)
-        self.tag_bytes = np.zeros(256, np.int64)
+        self.stored_tags = np.zeros(2 * ID_LIMIT, np.int64)  # how often the shards hold each value
 
     def count_block(
         self,
@@ -55,7 +55,7 @@ class Tally:
         for counts, more in zip(self.by_source, other.by_source, strict=True):
             counts.update(more)
         self.sentences_by_words += other.sentences_by_words
-        self.tag_bytes += other.tag_bytes
+        self.stored_tags += other.stored_tags
 
     @property
     def total(self) -> Counter[str]:
@@ -65,7 +65,8 @@ class Tally:
         return total
 
     def for_manifest(self, tag_set: TagSet) -> dict[str, Any]:
-        tags = {name: int(self.tag_bytes[row | WORD_START]) for row, name in tag_set.tokens.items()}
+        words = self.stored_tags[packed(np.array(list(tag_set.tokens), tag_set.dtype)) | WORD_START]
+        tags = dict(zip(tag_set.tokens.values(), words.tolist(), strict=True))
         return {
             "counts": _nested(self.total),
             "counts_by_source": list(map(_nested, self.by_source)),

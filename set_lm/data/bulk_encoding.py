@@ -56,7 +56,7 @@ def encoded_chunks(
 
 
 def _is_plain_bert(tokenizer: Any) -> bool:
-    """Whether the fast path applies: the tokenizer follows exactly BERT's rules, and its tags, if any, are NLTK's."""
+    """Whether the fast path applies: the tokenizer follows exactly BERT's rules, and does not use spaCy."""
     if isinstance(tokenizer, SetTokenizer) and (tokenizer.own_rules or tokenizer.spacy_model or tokenizer.folds):
         return False
     added = tokenizer.added_tokens_decoder.values()

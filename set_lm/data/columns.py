@@ -8,7 +8,7 @@ from typing import Any
 
 from set_lm.errors import UserError
 
-LABEL_OPTION = "--label_column"
+LABEL_OPTION, TAG_OPTION = "--label_column", "--tag_column"
 _COLUMN_NUMBER = re.compile(r"[0-9]{1,6}")
 
 

@@ -26,6 +26,7 @@ class ConlluSentence:
     comments: dict[str, str] = field(default_factory=dict)  # `# text = Hi` gives {"text": "Hi"}
     words: list[list[str]] = field(default_factory=list)  # the cells of each word
     tokens: list[str] = field(default_factory=list)  # as written: `isn't` is one token, with the space that follows it
+    first_words: list[int] = field(default_factory=list)  # for each token, the index of its first word
 
     @property
     def text(self) -> str:
@@ -60,6 +61,7 @@ def _sentence(lines: list[tuple[int, str]], path: Path) -> ConlluSentence:
             sentence.words.append(cells)
         if word[2] != "." and int(word[1]) > covered:
             covered = int(word[3] or word[1])
+            sentence.first_words.append(len(sentence.words) - is_word)
             sentence.tokens.append(cells[FORM] + ("" if "SpaceAfter=No" in cells[MISC] else " "))
     return sentence
 

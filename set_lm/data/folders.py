@@ -25,9 +25,13 @@ def is_bookkeeping(path: Path) -> bool:
     return bool(_SAVED_DATASET_RECORDS.fullmatch(path.name)) and any(is_in_saved_dataset)
 
 
+def is_about_the_data(path: Path) -> bool:
+    return bool(_ABOUT_THE_DATA.match(path.name))
+
+
 def data_entries(folder: Path) -> list[Path]:
     """The files and folders that may hold data, which leaves out hidden files, licences and READMEs."""
-    return [path for path in _visible(folder) if not (_ABOUT_THE_DATA.match(path.name) or is_bookkeeping(path))]
+    return [path for path in _visible(folder) if not (is_about_the_data(path) or is_bookkeeping(path))]
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -14,6 +14,7 @@ from set_lm.errors import UserError
 from set_lm.progress import counted
 
 from .columns import LABEL_OPTION, Column, NoLabels, name_key
+from .given_tags import with_given_tags
 from .headers import KEPT_COMMENTS
 from .label_columns import read_label_columns
 from .label_kinds import Kind, LabelCells, Labels
@@ -84,6 +85,7 @@ def read_labelled_file(
 
     A file to score on comes with the `known` labels, and with the text columns that a saved model was `trained_on`.
     """
+    path = with_given_tags(path, options.tags)
     texts = text_columns((options.text_column, options.pair_column), trained_on, is_pair=None)
     label = Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES)
     reading = Reading(path.name, verbatim=verbatim)

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from set_lm.errors import UserError
+from set_lm.text.tagged_text import TaggedText
 
 from .columns import Column
 from .delimited import Row
@@ -23,7 +24,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+|,00?|(?:\.0+)?[eE]\+00)")
 def cell_text(cell: Any) -> str:
     """A cell as one line of text. Spreadsheets turn 1 into 1.0, and missing values into NaN."""
     if isinstance(cell, str):
-        return " ".join(cell.split())
+        return cell if isinstance(cell, TaggedText) else " ".join(cell.split())
     if cell is None or (isinstance(cell, float) and cell != cell):
         return ""
     return cell_text(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))

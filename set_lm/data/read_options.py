@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .word_lines import TagColumn
+
 
 class ReadOptions(NamedTuple):
     """A column that is None is found by its usual names."""
@@ -11,3 +13,4 @@ class ReadOptions(NamedTuple):
     label_column: str | None = None
     pair_column: str | None = None
     hub_config: str | None = None
+    tags: TagColumn | None = None  # set if the tags that the model reads come with the data

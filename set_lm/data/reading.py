@@ -21,7 +21,7 @@ def excerpt(text: str) -> str:
     return repr(start[:_EXAMPLE_CHARS] + ("..." if len(start) > _EXAMPLE_CHARS else ""))
 
 
-def commonest(names: Iterable[str]) -> str:
+def commonest(names: Iterable[str] | Counter[str]) -> str:
     """The commonest names with their counts, such as `'good' 20, 'bad' 18`."""
     return listed([f"{name!r} {count:,}" for name, count in Counter(names).most_common()], most=8)
 

@@ -18,6 +18,7 @@ from .headers import below_header
 from .json_tables import JSON_SUFFIXES, read_json
 from .reading import Reading
 from .textfile import codec_named, format_suffix
+from .word_lines import NEEDS_TAGS, TagColumn, has_word_lines, word_line_rows
 
 BINARY_SUFFIXES = tuple(BINARY_READERS)
 TABLE_SUFFIXES = (".csv", ".tsv", *BINARY_SUFFIXES, *JSON_SUFFIXES)
@@ -65,12 +66,22 @@ def is_table(path: Path, encoding: str) -> bool:
     return path.is_file() and is_fasttext_file(path, encoding)  # a pipe can be read only once
 
 
-def _files_of(tables: Iterable[Table]) -> Iterator[Path]:
+def is_word_line_file(path: Path, encoding: str, **hint: str) -> bool:
+    """Whether a file that should hold tags is CoNLL-U or CoNLL, and not a table. Plain text is refused."""
+    suffix = format_suffix(path)
+    if suffix != ".tsv" and suffix in (*TABLE_SUFFIXES, *UNREADABLE_TABLE_SUFFIXES):
+        return False
+    if not (found := has_word_lines(path, encoding, **hint)) and suffix != ".tsv":
+        raise UserError(f"{path} has no tags, as it does not have a word and its tag on each line. {NEEDS_TAGS}")
+    return found
+
+
+def files_of(tables: Iterable[Table]) -> Iterator[Path]:
     return (path for table in tables for path in ([table] if isinstance(table, Path) else table.files))
 
 
 def require_encoding_applies(encoding: str, tables: Iterable[Table]) -> None:
-    is_binary = (format_suffix(path) in BINARY_SUFFIXES or saved_dataset_files(path) for path in _files_of(tables))
+    is_binary = (format_suffix(path) in BINARY_SUFFIXES or saved_dataset_files(path) for path in files_of(tables))
     if codec_named(encoding) != codec_named("utf-8") and all(is_binary):
         raise UserError("--encoding is for text files, and the input holds none. Leave it out.")
 
@@ -95,6 +106,9 @@ def _rows(table: Table, columns: Sequence[Column], encoding: str, reading: Readi
     if path.is_dir():
         return _read_folder(path, columns, encoding, reading)
     _require_readable(path)
+    tags = next((column for column in columns if isinstance(column, TagColumn)), None)
+    if tags and is_word_line_file(path, encoding, **hint):
+        return word_line_rows(path, columns, tags, encoding, reading)
     if suffix in JSON_SUFFIXES:
         return read_json(path, columns, encoding, reading, **hint)
     if suffix in BINARY_READERS:
@@ -134,7 +148,7 @@ def joined(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     name = f"{tables[0].name} and {len(tables) - 1:,} more"
-    return VirtualTable(name, partial(_read_joined, tables), tuple(_files_of(tables)))
+    return VirtualTable(name, partial(_read_joined, tables), tuple(files_of(tables)))
 
 
 def _read_joined(tables: Sequence[Table], columns: Sequence[Column], encoding: str, reading: Reading) -> Iterator[Row]:

@@ -21,6 +21,7 @@ from set_lm.hub import download_dataset
 from set_lm.model.heads import SetForMaskedLM
 from set_lm.progress import Meter, say
 from set_lm.storage.files import digest_of, read_record, write_json
+from set_lm.text.given_annotator import GIVEN
 from set_lm.training.config import TrainConfig
 from set_lm.training.run_folder import METRICS, MODEL_FILES, claimed
 from set_lm.training.runtime import Runtime
@@ -98,7 +99,10 @@ def _score(name: str, pairs: list[Pair], runtime: Runtime) -> dict[str, Any]:
     if lacks_mlm_head(model, new_weights):
         raise UserError(f"{name} has no masked-language-model head. Name a pretrained model, not a fine-tuned one.")
     # Even a model without tags gets our tokenizer, so that the same words are masked for every model.
-    tokenizer = load_set_tokenizer(name, need_tag_rows=False)
+    options: dict[str, Any] = {} if model.config.uses_grammar else {"tagger": "nltk"}
+    tokenizer = load_set_tokenizer(name, **options)
+    if tokenizer.tagger == GIVEN:
+        raise UserError(f"{name} reads tags that come with the data, and BLiMP's sentences have none.")
     model.to(runtime.device)
     is_right: list[bool] = []
     with Meter("Scoring", len(pairs), shown=runtime.is_main) as meter:

@@ -31,7 +31,7 @@ def compare(config: CompareConfig) -> dict[str, Any]:
     runtime, out, configs = Runtime(config.train), Path(config.out).expanduser(), variant_configs(config)
     data = runtime.on_main(lambda: read_data(config))
     # Report a variant that cannot run before any of them trains.
-    runtime.on_main(lambda: [bool(starting_tokenizer(variant, data.task)) for variant in configs.values()])
+    runtime.on_main(lambda: [bool(starting_tokenizer(variant, data.task, data.splits)) for variant in configs.values()])
     with claimed_for_sweeps(config, "variants", {name: (data, one) for name, one in configs.items()}, runtime):
         summaries = {name: sweep(data, variant, runtime, name, out) for name, variant in configs.items()}
         folders = {name: Path(variant.out) for name, variant in configs.items()}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from set_lm.errors import require_at_least
+from set_lm.settings.taggers import require_tagger
 from set_lm.training.config import Precision
 
 
@@ -43,6 +44,10 @@ class EvaluateConfig:
             set, or else the dev set.
         hub_config: The configuration of a Hub dataset that has several.
         encoding: The encoding of the files, if they are text.
+        tagger: Where the tags come from, if not from the model's own tagger: nltk, spacy, spacy:MODEL, or given for
+            tags in the data. They must be of the model's tag set.
+        tag_column: The column that holds given tags. If unset, it is upos in CoNLL-U, and is otherwise found by its
+            usual names or its contents.
     """
 
     model: str
@@ -53,6 +58,11 @@ class EvaluateConfig:
     text_column: str | None = None
     label_column: str | None = None
     encoding: str = "utf-8"
+    tagger: str | None = None
+    tag_column: str | None = None
+
+    def __post_init__(self) -> None:
+        require_tagger(self.tagger)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """`set-lm evaluate classify` and `set-lm evaluate bio`: scoring a finished model on labelled data."""
 
+from collections import Counter
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.data.batches import LazyExamples
+from set_lm.data.given_tags import given_tags_of, unknown_tag_notes
 from set_lm.data.leaks import ModelView, copy_groups, overlaps_between
 from set_lm.data.splits import TEST, TRAIN, VALIDATION, TextSplit
 from set_lm.errors import UserError
@@ -40,12 +43,14 @@ def evaluate(config: EvaluateClassifyConfig | EvaluateBioConfig) -> dict[str, An
     """Returns the contents of `metrics.json`, in which the scored data is the split `test`."""
     runtime = Runtime(TrainConfig(precision="fp32"), trains=False)
     runtime.on_main(lambda: _require_fitting_head(config))
-    predictor = Predictor(config.model)
+    predictor = Predictor(config.model, tagger=config.tagger)
     data = _read(config, predictor)
     if config.out is None:
         return _score(config.model, predictor, data, runtime)[0]
     out = Path(config.out).expanduser()
-    with claimed(out, runtime.on_main(lambda: _identity(config.model, data)), config, runtime):
+    with claimed(
+        out, runtime.on_main(lambda: _identity(config.model, data) | _tags_identity(config, data)), config, runtime
+    ):
         metrics, answers = _score(config.model, predictor, data, runtime)
         runtime.on_main(lambda: _write(out, metrics, answers))
     return metrics
@@ -59,9 +64,15 @@ def _require_fitting_head(config: EvaluateClassifyConfig | EvaluateBioConfig) ->
 
 
 def _read(config: EvaluateClassifyConfig | EvaluateBioConfig, predictor: Any) -> ScoredSet:
+    tags = predictor.tag_column(config.tag_column)
     if isinstance(config, EvaluateBioConfig):
-        return read_scored_spans(config, predictor.task, predictor.tokenizer)
-    return read_scored_texts(config, predictor.task, predictor.model.config.text_columns or [])
+        data = read_scored_spans(config, predictor.task, predictor.tokenizer, tags)
+    else:
+        data = read_scored_texts(config, predictor.task, predictor.model.config.text_columns or [], tags)
+    if tags:
+        counts = Counter(chain.from_iterable(given_tags_of(data.inputs)))
+        data.notes.extend(unknown_tag_notes(predictor.tokenizer.tag_set, counts, Path(config.data).name))
+    return data
 
 
 def _identity(model: str, data: ScoredSet) -> dict[str, Any]:
@@ -71,6 +82,11 @@ def _identity(model: str, data: ScoredSet) -> dict[str, Any]:
         "data": f"the examples {digest_of([_texts(data.inputs), data.gold])}",
         MODEL_FILES: file_fingerprints(model),
     }
+
+
+def _tags_identity(config: EvaluateClassifyConfig | EvaluateBioConfig, data: ScoredSet) -> dict[str, Any]:
+    given = given_tags_of(data.inputs)
+    return {"tags": f"{config.tagger or 'given'} {digest_of(given)}"} if given or config.tagger else {}
 
 
 def _texts(split: Any) -> list[Text]:

@@ -12,6 +12,7 @@ from set_lm.data.read_options import ReadOptions
 from set_lm.data.reading import excerpt
 from set_lm.data.split_sources import split_sources
 from set_lm.data.tables import require_encoding_applies
+from set_lm.data.word_lines import TagColumn
 from set_lm.errors import UserError
 from set_lm.progress import say
 from set_lm.tasks.span_labelling import SpanLabelling
@@ -21,9 +22,11 @@ from .config import EvaluateBioConfig
 from .scored_set import ScoredSet, chosen_split, require_a_known_label
 
 
-def read_scored_spans(config: EvaluateBioConfig, task: SpanLabelling, tokenizer: Any) -> ScoredSet:
+def read_scored_spans(
+    config: EvaluateBioConfig, task: SpanLabelling, tokenizer: Any, tags: TagColumn | None
+) -> ScoredSet:
     notes: list[str] = []
-    sentences = _read_sentences(config, notes)
+    sentences = _read_sentences(config, tags, notes)
     if any(sentence.is_raw for sentence in sentences):
         sentences = with_taggers_words(sentences, tokenizer.annotator)
     if task.marks_predicate != any(sentence.predicate for sentence in sentences):
@@ -57,8 +60,10 @@ def read_scored_spans(config: EvaluateBioConfig, task: SpanLabelling, tokenizer:
     )
 
 
-def _read_sentences(config: EvaluateBioConfig, notes: list[str]) -> list[Sentence]:
-    options = ReadOptions(config.encoding, config.text_column, config.label_column, hub_config=config.hub_config)
+def _read_sentences(config: EvaluateBioConfig, tags: TagColumn | None, notes: list[str]) -> list[Sentence]:
+    options = ReadOptions(
+        config.encoding, config.text_column, config.label_column, hub_config=config.hub_config, tags=tags
+    )
     sources = chosen_split(split_sources(config.data, config.hub_config, notes, needs_train=False), config, notes)
     files = [file for source in sources for file in read_source(source, options)]
     require_encoding_applies(config.encoding, (file.source for file in files))

@@ -8,6 +8,7 @@ from set_lm.data.labels import label_text, spellings
 from set_lm.data.read_options import ReadOptions
 from set_lm.data.split_sources import split_tables
 from set_lm.data.tables import require_encoding_applies
+from set_lm.data.word_lines import TagColumn
 from set_lm.finetuning.text_data import read_labelled_split
 from set_lm.tasks.classification import METRICS, MULTI_LABEL, REGRESSION, Classification
 from set_lm.tasks.task import Answer
@@ -16,10 +17,12 @@ from .config import EvaluateClassifyConfig
 from .scored_set import ScoredSet, chosen_split, require_a_known_label
 
 
-def read_scored_texts(config: EvaluateClassifyConfig, task: Classification, text_columns: list[str]) -> ScoredSet:
+def read_scored_texts(
+    config: EvaluateClassifyConfig, task: Classification, text_columns: list[str], tags: TagColumn | None
+) -> ScoredSet:
     """`text_columns` are those that the model was trained on."""
     columns = (config.text_column, config.label_column, config.pair_column)
-    options = ReadOptions(config.encoding, *columns, hub_config=config.hub_config)
+    options = ReadOptions(config.encoding, *columns, hub_config=config.hub_config, tags=tags)
     notes: list[str] = []
     table = chosen_split(split_tables(config.data, options, notes, needs_train=False), config, notes)
     require_encoding_applies(config.encoding, [table])

@@ -1,6 +1,8 @@
 """The model card: the README.md of an export."""
 
 import json
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +22,8 @@ from set_lm.scoring.remarks import (
 )
 from set_lm.storage.files import read_record
 from set_lm.tasks.task import Usage
+from set_lm.text.annotators import ENGLISH_TAGGERS
+from set_lm.text.given_annotator import GIVEN
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import METRICS
 
@@ -43,7 +47,7 @@ session = onnxruntime.InferenceSession(cached_file({name}, "{graph}"))
 {inputs}
 (logits,) = session.run(None, dict(inputs))
 print(logits.argmax(-1))"""
-_PREDICATE_INPUTS = """inputs = tokenizer("She opened it", return_tensors="{}")
+_PREDICATE_INPUTS = """inputs = tokenizer({}, return_tensors="{}")
 inputs["token_type_ids"][0, [word == 1 for word in inputs.word_ids()]] = 1  # the predicate"""
 _PREDICATE_USAGE = """from transformers import AutoModelForTokenClassification, AutoTokenizer
 
@@ -90,26 +94,53 @@ def measured_scores(folder: Path) -> Scores:
     return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked + losses)
 
 
-def _example_code(config: SetConfig, usage: Usage, form: str, name: str, mask_token: str) -> str:
-    texts = [usage.example.format(mask=mask_token), "It was open."]
+def _tagger(config: SetConfig, tokenizer: Any) -> str | None:
+    """Where the model's grammar comes from, if it has any."""
+    return getattr(tokenizer, "tagger", None) if config.uses_grammar else None
+
+
+def _language(config: SetConfig, tokenizer: Any) -> str | None:
+    """The code of the model's language. Only a tagger shows it, since spaCy names its pipelines by their language."""
+    if (tagger := _tagger(config, tokenizer)) in ENGLISH_TAGGERS:
+        return "en"
+    named = re.match(r"([a-z]{2,3})_", tokenizer.spacy_model or "") if tagger else None
+    return named[1] if named and named[1] != "xx" else None
+
+
+def _example_code(config: SetConfig, usage: Usage, form: str, name: str, tokenizer: Any) -> str:
+    texts = [usage.example.format(mask=tokenizer.mask_token), "It was open."]
     texts = texts[: 2 if config.takes_pairs else 1]
+    # Each text as code. With given tags, the example can only show the form of the call, with any of the model's tags.
+    code = list(map(json.dumps, texts))
+    predicates_text = '"She opened it"'
+    if _tagger(config, tokenizer) == GIVEN:
+        owner = "tokenizer" if form == "onnx" or config.marks_predicate else "pipe.tokenizer"
+        tags = [*tokenizer.tag_set.ids] * 4
+
+        def tagged(words: list[str]) -> str:
+            return f"{owner}.tagged({json.dumps(words)}, {json.dumps(tags[: len(words)])})"
+
+        code = [tagged(text.removesuffix(".").split()) for text in texts]
+        predicates_text = tagged(["She", "opened", "it"])
     if form == "onnx":
-        plain = f'inputs = tokenizer({json.dumps(texts)[1:-1]}, return_tensors="np")'
-        inputs = _PREDICATE_INPUTS.format("np") if config.marks_predicate else plain
+        arguments = ", ".join(code)
+        plain = f'inputs = tokenizer({arguments}, return_tensors="np")'
+        inputs = _PREDICATE_INPUTS.format(predicates_text, "np") if config.marks_predicate else plain
         return _ONNX_USAGE.format(name=json.dumps(name), graph=GRAPH, inputs=inputs)
     if config.marks_predicate:
-        return _PREDICATE_USAGE.format(name=json.dumps(name), inputs=_PREDICATE_INPUTS.format("pt"))
-    example = json.dumps(dict(zip(("text", "text_pair"), texts, strict=True)) if config.takes_pairs else texts[0])
+        return _PREDICATE_USAGE.format(name=json.dumps(name), inputs=_PREDICATE_INPUTS.format(predicates_text, "pt"))
+    example = f'{{"text": {code[0]}, "text_pair": {code[1]}}}' if config.takes_pairs else code[0]
     return _PIPELINE_USAGE.format(usage=usage, name=json.dumps(name), example=example)
 
 
-def _summary(config: SetConfig, usage: Usage) -> str:
+def _summary(config: SetConfig, usage: Usage, tokenizer: Any) -> str:
+    origin = "you supply" if _tagger(config, tokenizer) == GIVEN else "its tokenizer supplies"
     names = {"pos": "part-of-speech tag", "dep": "dependency label"}
     grammar = " and ".join(name for key, name in names.items() if key in (config.grammar, config.grammar_table))
     return (
         f"# {'A grammar-aware' if grammar else 'An'} encoder for {usage.purpose}\n\n"
         f"This is a {config.num_hidden_layers}-layer BERT encoder of width {config.hidden_size}, trained with set-lm."
-        + (f" Besides the text, it reads each word's {grammar}, which its tokenizer supplies." if grammar else "")
+        + (f" Besides the text, it reads each word's {grammar}, which {origin}." if grammar else "")
     )
 
 
@@ -120,7 +151,10 @@ def _requirements(tokenizer: Any, form: str) -> str:
         packages += ["numba", "nltk"]
         if tokenizer.spacy_model:
             packages.append("spacy")
-            downloads.append(f"python -m spacy download {tokenizer.spacy_model}")
+            downloads.append(
+                f"python -m spacy download {shlex.quote(tokenizer.spacy_model.replace('==', '-'))}"
+                + " --direct" * ("==" in tokenizer.spacy_model)
+            )
     commands = "\n".join([f"pip install {' '.join(packages)}", *downloads])
     return f"You do not need set-lm to use this model. Install only these:\n\n```bash\n{commands}\n```"
 
@@ -151,9 +185,19 @@ def scores_section(scores: Scores) -> str:
 
 def _limits(config: SetConfig, tokenizer: Any, form: str) -> Iterator[str]:
     length = min(tokenizer.model_max_length, config.max_position_embeddings)
-    yield f"The model is for English text of up to {length} tokens."
-    if config.uses_grammar:
+    if (language := _language(config, tokenizer)) == "en":
+        yield f"The model is for English text of up to {length} tokens."
+    else:
+        named = f"the language `{language}`" if language else "the language of its training data"
+        yield f"The model is for text of up to {length} tokens, in {named}."
+    if _tagger(config, tokenizer) == GIVEN:
+        yield (
+            f"It cannot read plain text. Give each word one of the {len(tokenizer.tag_set.ids):,} tags in "
+            "`tokenizer.tag_ids`; any other counts as no tag. The tags in the example only show the form of the call."
+        )
+    elif config.uses_grammar:
         yield "Use it only with its own tokenizer, which tags the text. Taggers make more mistakes on informal text."
+    if config.uses_grammar:
         yield "These scores alone do not show that grammar helps. That would take a baseline and several seeds."
     if config.uses_grammar and form == "bert":
         yield "The tags are passed in `token_type_ids`. With plain BERT's token types, the answers are wrong."
@@ -179,7 +223,7 @@ def _terms(tokenizer: Any, start: str) -> Iterator[str]:
         yield "The tokenizer holds the parameters of NLTK's `averaged_perceptron_tagger_eng`, under the MIT License."
         yield "It also holds those of NLTK's sentence splitter, `punkt_tab`, for which NLTK states no licence."
         if name := tokenizer.spacy_model:
-            terms = "is under the MIT License" if name == "en_core_web_sm" else "has its own terms"
+            terms = "is under the MIT License" if name.partition("==")[0] == "en_core_web_sm" else "has its own terms"
             yield f"spaCy's `{name}` is not included. It is installed separately, and {terms}."
 
 
@@ -191,15 +235,16 @@ def model_card(config: SetConfig, tokenizer: Any, usage: Usage, form: str, name:
     """The README.md of an export in the format `form`, whose example loads the model by `name`."""
     history = config.history or []
     start = history[0]["start"] if history else ""
-    metadata: dict[str, Any] = {"language": "en", "library_name": "transformers", "pipeline_tag": usage.pipeline}
+    metadata: dict[str, Any] = {"language": language} if (language := _language(config, tokenizer)) else {}
+    metadata |= {"library_name": "transformers", "pipeline_tag": usage.pipeline}
     metadata["tags"] = ["set-lm", "onnx"] if form == "onnx" else ["set-lm"]
     if _is_hub_name(start):
         metadata["base_model"] = start
     sections = [
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
-        _summary(config, usage),
+        _summary(config, usage, tokenizer),
         f"## Use\n\n{_requirements(tokenizer, form)}",
-        f"```python\n{_example_code(config, usage, form, name, tokenizer.mask_token)}\n```",
+        f"```python\n{_example_code(config, usage, form, name, tokenizer)}\n```",
         scores_section(scores),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
         "## Limits\n\n- " + "\n- ".join(_limits(config, tokenizer, form)),

@@ -11,13 +11,14 @@ from set_lm.checkpoints.finding import FINAL, model_folder
 from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, saved_head
 from set_lm.checkpoints.saving import save_tokenizer, write_weights
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
-from set_lm.errors import UserError
+from set_lm.errors import UserError, damage_reported
 from set_lm.model import heads
 from set_lm.model.config import SetConfig
 from set_lm.progress import say
 from set_lm.storage.files import atomic, checksum, make_folder, write_bytes
 from set_lm.storage.records import Record
 from set_lm.tasks.registry import task_class
+from set_lm.text.pipeline_annotator import PIPELINE_PREFIX, PipelineAnnotator
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import IDENTITY, METRICS
 
@@ -56,6 +57,14 @@ def export(config: ExportConfig) -> str | None:
         if shape.marks_predicate and "token_type_ids" not in tokenizer.model_input_names:
             names = [*tokenizer.model_input_names, "token_type_ids"]  # they mark the predicate
             tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+    if getattr(tokenizer, "tagger", "").startswith(f"{PIPELINE_PREFIX}/"):
+        # Others lack the folder, and its path is private. So the export names the pipeline as an installed package.
+        tagger = PIPELINE_PREFIX + str(tokenizer.spacy_model).partition("==")[0]
+        with damage_reported(
+            f"The tagger of {config.model} is a folder, and an export needs it as a package (see `spacy package`)"
+        ):
+            PipelineAnnotator.installed_model(tagger)
+        tokenizer = load_set_tokenizer(config.model, folds=folded, tagger=tagger)
     model = load_trained(getattr(heads, f"Set{saved_head(shape, config.model)}"), config.model)
     model = fold(model) if config.format == "bert" else model
     is_written = _is_written(out, identity)

@@ -78,7 +78,8 @@ def fold(model: Any) -> Any:
     tokens, types = encoder.embeddings.word_embeddings.weight, encoder.embeddings.token_type_embeddings.weight
     replaced = {}  # the embeddings' parameters, and what takes their place
     if folded_output(config):
-        tags = tokens[: config.grammar_table_size] * (config.grammar != "none")
+        rows = config.grammar_table_size
+        tags = tokens.new_zeros(rows, tokens.shape[1]) if config.grammar == "none" else tokens[:rows]
         if (projection := encoder.grammar_projection) is not None:
             # The projection is linear, so it splits into one term for the token and one for the tag.
             tags = projection(torch.cat([tags, encoder.grammar_table.weight], dim=1))

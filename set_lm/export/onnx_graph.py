@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from set_lm.errors import UserError
+from set_lm.text.tagged_text import untagged
 
 GRAPH = "model.onnx"
 TOLERANCE = 1e-4
@@ -40,7 +41,8 @@ def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
         raise UserError("The model's tokenizer has no padding token, which the batches of an ONNX graph need.")
     names = tokenizer.model_input_names
     traced, checked = (
-        tokenizer(texts, padding=True, truncation=True, return_tensors="pt") for texts in (_TRACED, _CHECKED)
+        tokenizer(list(map(untagged, texts)), padding=True, truncation=True, return_tensors="pt")
+        for texts in (_TRACED, _CHECKED)
     )
     module = _Logits(model, names).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -17,6 +17,7 @@ from set_lm.errors import first_difference
 from set_lm.model.config import SetConfig
 from set_lm.storage.files import digest_of
 from set_lm.text.saved_files import SET_SETTINGS, TAGGER_FILE
+from set_lm.text.tagged_text import untagged
 
 # These say how a config was saved, not what the model computes.
 _BOOKKEEPING = ("auto_map", "architectures", "dtype", "transformers_version", "_name_or_path")
@@ -30,7 +31,7 @@ def _config_settings(config: Any) -> dict[str, Any]:
 
 def _tokenizer_settings(tokenizer: Any) -> dict[str, Any]:
     settings = {name: getattr(tokenizer, name, None) for name in _TOKENIZER_SETTINGS}
-    pair = tokenizer("a", "b", return_token_type_ids=True)
+    pair = tokenizer(untagged("a"), untagged("b"), return_token_type_ids=True)
     return settings | {
         "special tokens": tokenizer.special_tokens_map,
         "outputs": tokenizer.model_input_names,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from set_lm.errors import UserError, require_at_least, require_fraction, require_seed
+from set_lm.settings.taggers import require_tagger
 from set_lm.training.config import TrainConfig
 
 
@@ -68,7 +69,8 @@ class FinetuneConfig:
         at: The grammar table's vector joins either before the first layer (input) or after the last (output).
         grammar_init: How to initialize a new grammar table. With neutral, the model at first computes exactly what
             it did without the table.
-        tagger: The part-of-speech tagger. If unset, it is the model's own, or NLTK's for a model that has none.
+        tagger: Where the part-of-speech tags come from: nltk or spacy for English, spacy:MODEL for any spaCy pipeline,
+            or given for tags in the data. If unset, it is the model's own, or NLTK's for a model that has none.
     """
 
     model: str
@@ -81,7 +83,7 @@ class FinetuneConfig:
     fusion: Literal["add", "concat"] = "add"
     at: Literal["input", "output"] = "input"
     grammar_init: Literal["neutral", "random"] = "neutral"
-    tagger: Literal["nltk", "spacy"] | None = None
+    tagger: str | None = None
     train: FinetuneSchedule = field(default_factory=FinetuneSchedule)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,7 @@ class FinetuneConfig:
         require_at_least(1, self, "seeds")
         require_at_least(8, self, "max_length")
         require_fraction(self, "dropout")
+        require_tagger(self.tagger)
         if self.grammar not in ("pos", "dep") and (self.fusion, self.at) != ("add", "input"):
             raise UserError("--fusion and --at need --grammar pos or dep. In compare, use --variants instead.")
 
@@ -132,6 +135,8 @@ class ClassifyConfig(FinetuneConfig):
         text_column: The column that holds the text. If unset, it is found by its usual names.
         pair_column: The column that holds the second text of a pair. If unset, it is found by its usual names.
         label_column: The column that holds the label. If unset, it is found by its usual names.
+        tag_column: With --tagger given, the column that holds the words' tags. If unset, it is upos in CoNLL-U, and
+            is otherwise found by its usual names or its contents.
         encoding: The encoding of the files, if they are text.
         verbatim: Take each row that has a text and a label as it is written. No row is skipped as a comment, an
             error or a rejection, and each label is the name of one class, even if it looks like a list or a score.
@@ -149,6 +154,7 @@ class ClassifyConfig(FinetuneConfig):
     text_column: str | None = None
     pair_column: str | None = None
     label_column: str | None = None
+    tag_column: str | None = None
     encoding: str = "utf-8"
     verbatim: bool = False
     dev_share: float = 0.15
@@ -170,6 +176,8 @@ class BioConfig(FinetuneConfig):
         text_column: The column that holds the bracketed text or the words. If unset, it is found by its usual names.
         label_column: The column that holds the BIO labels; for a CoNLL file, give its number, counted from 1. If
             unset, it is detected.
+        tag_column: With --tagger given, the column that holds the words' tags. If unset, it is upos in CoNLL-U, and
+            is otherwise found by its usual names or its contents.
         encoding: The encoding of the files, if they are text.
         split_seed: The random seed for holding out a dev or test set that the data lacks. Each takes 15%.
         later_pieces: The training label of a word's pieces after the first. inside gives them I-X, and same gives
@@ -182,6 +190,7 @@ class BioConfig(FinetuneConfig):
     hub_config: str | None = None
     text_column: str | None = None
     label_column: str | None = None
+    tag_column: str | None = None
     encoding: str = "utf-8"
     split_seed: int = 42
     later_pieces: Literal["inside", "same"] = "inside"

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.checkpoints.tokenizers import load_set_tokenizer
 from set_lm.data.bio.dataset import read_bio
+from set_lm.data.bio.input_tags import giveaway_notes
 from set_lm.data.bio.raw_text import with_taggers_words
 from set_lm.data.bio.spans import Sentence
 from set_lm.data.labels import spellings
@@ -16,14 +18,18 @@ from set_lm.progress import explained
 from set_lm.storage.files import digest_of
 from set_lm.tasks.span_decoding import tag_set
 from set_lm.tasks.span_labelling import SpanLabelling
+from set_lm.text.annotator import Annotator
 
 from .config import BioConfig
 from .earlier_split import is_from_first_release, split_as_recorded
+from .job_tags import job_tagger, tag_column
 from .labelled_data import LabelledData
 
 
 def read_span_data(config: BioConfig) -> LabelledData:
-    options = ReadOptions(config.encoding, config.text_column, config.label_column, hub_config=config.hub_config)
+    options = ReadOptions(
+        config.encoding, config.text_column, config.label_column, hub_config=config.hub_config, tags=tag_column(config)
+    )
     dataset = read_bio(config.data, options, ModelView(config.model))  # no length limit: windows cover a long sentence
     has_all_splits = {VALIDATION, TEST} <= dataset.given.keys()
     # Version 0.1.0 recorded a --split_seed that had no effect, so resuming has to accept it.
@@ -34,7 +40,7 @@ def read_span_data(config: BioConfig) -> LabelledData:
     def split_by(groups: np.ndarray) -> LabelledData:
         splits, overlaps = dataset.split(config.split_seed, groups)
         if any(sentence.is_raw for sentences in splits.values() for sentence in sentences):
-            annotator = load_set_tokenizer(config.model, need_tag_rows=False).annotator
+            annotator = _word_splitter(config)
             with explained("Splitting the bracketed text into words"):
                 splits = {name: with_taggers_words(sentences, annotator) for name, sentences in splits.items()}
         task, notes = span_task(splits, repeats_tag=config.later_pieces == "same")
@@ -45,13 +51,24 @@ def read_span_data(config: BioConfig) -> LabelledData:
             metric="f1",
             model_settings={"text_columns": [dataset.text_column] if dataset.text_column else None},
             description=f"{len(splits[TRAIN]):,} labelled sentences from {origin}",
-            fingerprint=digest_of({name: [(s.words, s.spans, s.predicate) for s in splits[name]] for name in splits}),
-            notes=[*notes, *dataset.notes],
+            fingerprint=digest_of({name: list(map(_contents, sentences)) for name, sentences in splits.items()}),
+            notes=[*notes, *giveaway_notes(splits[TRAIN]), *dataset.notes],
             overlaps=overlaps,
         )
 
     exact_words = (sentence.words for sentence in dataset.given[TRAIN])
     return split_as_recorded(config.out, split_by, dataset.groups[TRAIN], exact_words)
+
+
+def _word_splitter(config: BioConfig) -> Annotator:
+    """The annotator that will split the texts which the finished model is asked about."""
+    saved = Tagging.saved_with(config.model)
+    options = saved._replace(tagger=job_tagger(config)).tokenizer_options(saved)
+    return load_set_tokenizer(config.model, dependencies=False, **options).annotator
+
+
+def _contents(sentence: Sentence) -> tuple:
+    return (sentence.words, sentence.spans, sentence.predicate, *sentence.input_tags)
 
 
 def span_task(splits: dict[str, list[Sentence]], repeats_tag: bool) -> tuple[SpanLabelling, list[str]]:

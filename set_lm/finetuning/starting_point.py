@@ -1,12 +1,14 @@
 """The model and tokenizer that a fine-tuning job starts from, with the grammar that its settings ask for."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from set_lm.checkpoints.loading import load_config, load_for_new_task
+from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
 from set_lm.errors import UserError, first_difference
 from set_lm.model.config import SetConfig
@@ -15,6 +17,7 @@ from set_lm.storage.files import digest_of
 from set_lm.tasks.task import Task
 
 from .config import FinetuneConfig
+from .job_tags import job_tagging
 from .labelled_data import LabelledData
 from .recipe import adapts_classifier
 
@@ -41,8 +44,11 @@ def starting_shape(config: FinetuneConfig) -> SetConfig:
     return shape
 
 
-def starting_tokenizer(config: FinetuneConfig, task: Task) -> Any:
-    """A tokenizer that supplies whatever the model and the task need: tags, dependency labels or words."""
+def starting_tokenizer(config: FinetuneConfig, task: Task, splits: Mapping[str, Any] | None = None) -> Any:
+    """A tokenizer that supplies whatever the model and the task need: tags, dependency labels or words.
+
+    The data's `splits` decide the tag set of given tags, and show whether the text is English.
+    """
     shape = starting_shape(config)
     if config.max_length > shape.max_position_embeddings:
         raise UserError(f"{config.model} takes {shape.max_position_embeddings} tokens. Pass that as --max_length.")
@@ -50,10 +56,7 @@ def starting_tokenizer(config: FinetuneConfig, task: Task) -> Any:
         tokenizer = load_tokenizer(config.model, with_tags=False)
     else:
         options: dict[str, Any] = {"dependencies": shape.grammar_table == "dep", "rewrites_quotes": True}
-        if "pos" not in (shape.grammar, shape.grammar_table):
-            options["tagger"] = "nltk"
-        elif config.tagger:
-            options["tagger"] = config.tagger
+        options |= job_tagging(config, shape, splits or {}).tokenizer_options(Tagging.saved_with(config.model))
         tokenizer = load_set_tokenizer(config.model, need_tag_rows=shape.grammar != "none", **options)
         if tokenizer.spacy_model:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -69,8 +72,14 @@ def starting_model(config: FinetuneConfig, data: LabelledData, tokenizer: Any, s
     settings |= _grammar_settings(config) | data.task.model_settings | data.model_settings
     if adapts_classifier(config):
         settings["pooling"] = "mean"  # sentence encoders are trained for it, and it suits a frozen BERT better too
+    has_new_tags = starting_shape(config).reads_tags and tokenizer.tag_set != Tagging.saved_with(config.model).tag_set
+    if has_new_tags:  # the vectors of the model's own tags would stand for the wrong ones
+        size = max(tokenizer.tag_set.size, SetConfig.grammar_table_size)
+        settings |= {"grammar": "none", "grammar_table": "pos", "grammar_table_size": size}
     torch.manual_seed(seed)
     model, new_weights = load_for_new_task(data.task.head, config.model, **settings)
+    if has_new_tags and load_config(config.model).grammar_table != "none":
+        model.bert.grammar_table.weight.detach().zero_()
     # Initialize the head here, from the seed alone. Every variant then gets the same head, and never an earlier task's.
     generator, roles = torch.Generator(), model.parameter_roles()
     for name, parameter in model.named_parameters():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from set_lm.data.columns import NoLabels
+from set_lm.data.given_tags import given_tags_of
 from set_lm.data.glue_data import read_glue
 from set_lm.data.glue_datasets import GLUE, glue_names
 from set_lm.data.label_kinds import MAX_CLASSES, Kind, most_classes
@@ -29,6 +30,7 @@ from set_lm.tasks.classification import METRICS, MULTI_LABEL, REGRESSION, SINGLE
 
 from .config import ClassifyConfig, GlueConfig
 from .earlier_split import read_as_recorded, split_as_recorded
+from .job_tags import tag_column
 from .labelled_data import LabelledData
 
 _PROBLEM_TYPES: dict[Kind, str] = {"single": SINGLE_LABEL, "multi": MULTI_LABEL, "regression": REGRESSION}
@@ -45,7 +47,7 @@ def _label_contents(labels: np.ndarray | None) -> list | None:
 def _text_data(
     task: Classification, splits: dict[str, TextSplit], metric: str, origin: str, **other_fields: Any
 ) -> LabelledData:
-    contents = {name: [one.texts, _label_contents(one.labels)] for name, one in splits.items()}
+    contents = {name: [one.texts, _label_contents(one.labels), *given_tags_of(one)] for name, one in splits.items()}
     return LabelledData(
         task=task,
         splits=splits,
@@ -86,7 +88,12 @@ def read_class_data(config: ClassifyConfig) -> LabelledData:
 
 def _read_class_data(config: ClassifyConfig, verbatim: bool) -> LabelledData:
     options = ReadOptions(
-        config.encoding, config.text_column, config.label_column, config.pair_column, config.hub_config
+        config.encoding,
+        config.text_column,
+        config.label_column,
+        config.pair_column,
+        config.hub_config,
+        tag_column(config),
     )
     paths, notes = _tables(config, options)
     train = read_labelled_file(paths[TRAIN], options, verbatim, None if config.kind == "auto" else config.kind)

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from set_lm.checkpoints.loading import load_config
+from set_lm.text.given_annotator import GIVEN
 
 from .config import ClassifyConfig, FinetuneConfig
+from .job_tags import job_tagger
 from .starting_point import starting_shape
 from .variants import CompareConfig, variant_configs
 
@@ -17,6 +19,8 @@ def unused_options(config: FinetuneConfig, named: set[str]) -> Iterator[tuple[st
         yield "dev_share", "it cuts a dev set from --data, but --dev gives one"
     elif isinstance(config, ClassifyConfig) and config.dev_share == 0:
         yield "dev_share", "a run is scored on a dev set, so without --dev the share must be above 0"
+    if "tag_column" in named and job_tagger(config) != GIVEN:
+        yield "tag_column", "it names the tags for --tagger given"
     if not named & _GRAMMAR_OPTIONS:
         return
     runs: list[FinetuneConfig] = [config]
@@ -31,5 +35,5 @@ def unused_options(config: FinetuneConfig, named: set[str]) -> Iterator[tuple[st
         yield "grammar_init", f"no new grammar table is made ({adds} makes one for a model that has none)"
     if all(shape.grammar_table == "none" for shape in shapes):
         yield "train.grammar_lr", f"the model has no grammar table ({adds} adds one)"
-    if not any("pos" in (shape.grammar, shape.grammar_table) for shape in shapes):
+    if not any(shape.reads_tags for shape in shapes):
         yield "tagger", f"the model reads no part-of-speech tags ({adds} adds them)"

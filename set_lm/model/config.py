@@ -87,6 +87,11 @@ class SetConfig(PreTrainedConfig):
         return self.grammar != "none" or self.grammar_table != "none"
 
     @property
+    def reads_tags(self) -> bool:
+        """Whether the grammar includes part-of-speech tags, and is not only dependency labels."""
+        return "pos" in (self.grammar, self.grammar_table)
+
+    @property
     def embedding_width(self) -> int:
         return self.embedding_size or self.hidden_size
 

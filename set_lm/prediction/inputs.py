@@ -1,8 +1,10 @@
 """The input of `set-lm predict`: the lines of a file or of standard input, or the rows of a table."""
 
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -10,15 +12,19 @@ import yaml
 
 from set_lm.checkpoints.finding import FINAL, model_folder
 from set_lm.data.columns import Column, has_columns, is_blank
+from set_lm.data.given_tags import count_tags, unknown_tag_notes
 from set_lm.data.labelled_file import PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
 from set_lm.data.labels import cell_text
 from set_lm.data.reading import Reading
-from set_lm.data.tables import is_table, read_table
+from set_lm.data.tables import Table, is_table, read_table
 from set_lm.data.textfile import checked_lines, codec_named, open_text
 from set_lm.errors import UserError, damage_reported
 from set_lm.progress import say
 from set_lm.tasks.task import Text, text_fields
+from set_lm.text.tags import TagSet
 from set_lm.training.run_folder import CONFIG
+
+_ROWS_TO_JUDGE = 200
 
 
 class Input(NamedTuple):
@@ -52,7 +58,7 @@ def has_table(path: Path | None, names: list[str], encoding: str) -> bool:
 
 
 def read_rows(
-    path: Path, columns: list[Column], encoding: str, reserved: frozenset[str], quiet: bool = False
+    path: Table, columns: list[Column], encoding: str, reserved: frozenset[str], quiet: bool = False
 ) -> Iterator[Input]:
     """`reserved` are the names that the answers take. Each cell is kept as it is written, even an error like #N/A."""
     reading = Reading(path.name, verbatim=True, keeps_whole_rows=True)
@@ -69,6 +75,18 @@ def read_rows(
         own = _own_cells(*reading.whole_row, reserved)
         yield Input(number, text, {"row": number} | own | text_fields(text))
     for note in () if quiet else reading.notes:
+        say(note)
+
+
+def with_tags_checked(inputs: Iterator[Input], tag_set: TagSet, name: str) -> Iterator[Input]:
+    """Tags of another tag set are refused before the first answer, and a few unknown ones are reported at the end."""
+    start = list(islice(inputs, _ROWS_TO_JUDGE))
+    unknown_tag_notes(tag_set, count_tags(side for one in start for side in one.text), name)
+    counts: Counter[str] = Counter()
+    for one in chain(start, inputs):
+        counts.update(count_tags(one.text))
+        yield one
+    for note in unknown_tag_notes(tag_set, counts, name):
         say(note)
 
 

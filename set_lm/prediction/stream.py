@@ -8,23 +8,26 @@ from queue import Queue
 from threading import Thread
 from typing import Any
 
+from set_lm.data.given_tags import with_given_tags
 from set_lm.data.labelled_file import text_columns
 from set_lm.data.tables import TABLE_SUFFIXES, require_encoding_applies
+from set_lm.data.word_lines import NEEDS_TAGS
 from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.threads import share_the_cores
 from set_lm.progress import Meter, counted
 from set_lm.storage.files import atomic, make_folder
 from set_lm.tasks.task import Answer, Task, text_fields
+from set_lm.text.tagged_text import untagged
 
 from .config import PredictConfig
-from .inputs import Input, columns_named_in_run, has_table, read_rows, read_texts
+from .inputs import Input, columns_named_in_run, has_table, read_rows, read_texts, with_tags_checked
 from .output import json_line, readable
 from .predictor import Predictor
 from .table_writers import TABLE_WRITERS
 
 _TEXTS_AT_ONCE = 512
-_NAMES_IN_EVERY_ANSWER = ("row", "text", "text_pair", "truncated")
+_NAMES_IN_EVERY_ANSWER = ("row", "text", "text_pair", "truncated", "unknown_tags")
 
 
 def predict(config: PredictConfig) -> None:
@@ -44,20 +47,23 @@ def predict(config: PredictConfig) -> None:
         make_folder(out.parent)
     keep_freed_memory()
     share_the_cores()
-    predictor = Predictor(config.model, config.top_k)
-    task = predictor.task
+    predictor = Predictor(config.model, config.top_k, config.tagger)
+    task, tags = predictor.task, predictor.tag_column(config.tag_column)
+    if tags and not (path and (path.is_file() or path.is_dir())):  # a pipe can be read only once
+        raise UserError(f"{config.model} reads given tags, so name a file that has them. {NEEDS_TAGS}")
     if config.pair_column and task.takes_pairs is False:
         raise UserError(f"{config.model} takes single texts. Leave --pair_column out.")
     # Every answer of a model has the same fields, so the answer to any text shows them before the input is read.
-    (sample,) = predictor([("a",) * (2 if task.takes_pairs else 1)])
+    (sample,) = predictor([(untagged("a"),) * (2 if task.takes_pairs else 1)])
     writes_table = out is not None and out.suffix.lower() in TABLE_WRITERS
 
     trained_on = predictor.model.config.text_columns or columns_named_in_run(config.model)
-    if path and (is_numbered or has_table(path, named or trained_on, config.encoding)):
+    if path and (tags or is_numbered or has_table(path, named or trained_on, config.encoding)):
         columns = text_columns((config.text_column, config.pair_column), trained_on, task.takes_pairs)
         reserved = frozenset((*_NAMES_IN_EVERY_ANSWER, *(task.cells(sample) if writes_table else sample)))
-        read = partial(read_rows, path, columns, config.encoding, reserved)
+        read = partial(read_rows, with_given_tags(path, tags), columns, config.encoding, reserved)
         inputs, preview = read(), read(quiet=True)
+        inputs = with_tags_checked(inputs, predictor.tokenizer.tag_set, path.name) if tags else inputs
     else:
         inputs = read_texts(path, config.encoding, task.takes_pairs)
         # Standard input and a pipe can be read only once.

@@ -13,6 +13,7 @@ VALUES_BEFORE_ADDED: dict[str, Any] = {
     "verbatim": False,
     "kind": "single",
     "hub_config": None,
+    "tag_column": None,
     "train.recipe": "plain",
     "objective.long_every": None,
 }

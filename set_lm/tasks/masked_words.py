@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from set_lm.data.encoding import flatten
 from set_lm.model.heads import SetForMaskedLM
 from set_lm.model.tokens import IGNORED
 from set_lm.text.chars import without_surrogates
+from set_lm.text.tagged_text import respelled
 
 from .inference import run_model
 from .task import Answer, Text, Usage
@@ -57,7 +59,8 @@ class MaskedWords:
 
     def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
         # [MASK] is the mask for every model, also for one whose tokenizer calls it <mask>.
-        cleaned = [without_surrogates(text).replace("[MASK]", tokenizer.mask_token or "[MASK]") for (text,) in texts]
+        with_own_mask = methodcaller("replace", "[MASK]", tokenizer.mask_token or "[MASK]")
+        cleaned = [respelled(without_surrogates(text), with_own_mask) for (text,) in texts]
         encoded = tokenizer(cleaned, truncation=True, max_length=max_length, return_attention_mask=False)
         fields, mask_id = flatten(encoded), tokenizer.mask_token_id
         token_labels = np.where(fields["ids"] == mask_id, 0, IGNORED)

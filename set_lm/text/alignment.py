@@ -8,6 +8,7 @@ import numpy as np
 
 from .annotator import Annotator
 from .chars import join
+from .tagged_text import TaggedText
 from .tags import MASK_TAG_ID, NONE_TAG_ID
 
 
@@ -37,7 +38,7 @@ class TagAligner:
             for row, example in zip(output.encodings, row_examples, strict=True)
             for side, place in zip(row.sequence_ids, row.word_ids if is_split else row.offsets, strict=True)
         ]
-        words, shown = np.array(positions, np.int32), self._as_unknown_words if has_special_tokens else str
+        words, shown = np.array(positions, np.int32), self._as_unknown_words if has_special_tokens else _unchanged
         if is_split:
             word_tags = annotator.tag_words([list(map(shown, segment)) for segment in segments])
         else:
@@ -55,4 +56,10 @@ class TagAligner:
 
     def _as_unknown_words(self, text: str) -> str:
         """Show the tagger a special token as one unknown word of the same length, not as brackets around a name."""
+        if isinstance(text, TaggedText):  # its tags are known already
+            return text
         return self._special_tokens.sub(lambda token: "x" * len(token[0]), text)
+
+
+def _unchanged(text: str) -> str:
+    return text

@@ -63,7 +63,7 @@ class Annotator(Protocol):
     def __init__(self, settings: AnnotatorSettings) -> None: ...
 
     @staticmethod
-    def installed_model() -> str | None:
+    def installed_model(tagger: str) -> str | None:
         """The installed package that the tags come from, as `name==version`, for a saved tokenizer to record."""
         return None
 

@@ -2,13 +2,17 @@
 
 import re
 import string
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .numba_cache import njit
+from .tagged_text import TaggedText, respelled
 
 LETTER, DIGIT, SPACE, OTHER = range(4)
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_REPLACE_SURROGATES = partial(re.compile("[\ud800-\udfff]").sub, "\ufffd")
 
 
 def _classes() -> np.ndarray:
@@ -60,7 +64,7 @@ def straighten(text: str) -> str:
 
 def without_surrogates(text: str) -> str:
     """Replace lone surrogates, which `tokenizers` rejects, with U+FFFD, which it drops."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else respelled(text, _REPLACE_SURROGATES)
 
 
 @njit(cache=True)
@@ -72,6 +76,9 @@ def _spans(lengths: np.ndarray) -> np.ndarray:
     return spans
 
 
-def join(texts: list[str]) -> tuple[str, np.ndarray]:
-    """Join texts into one string, and return it with each text's (start, end) in it."""
-    return "\n".join(texts), _spans(np.array(list(map(len, texts)), np.int64))
+def join(texts: Sequence[Any]) -> tuple[str, np.ndarray]:
+    """Join texts into one string, and return it with each text's (start, end) in it. Tagged texts stay tagged."""
+    text, spans = "\n".join(texts), _spans(np.array(list(map(len, texts)), np.int64))
+    if texts and all(isinstance(one, TaggedText) for one in texts):
+        return TaggedText.joined(text, texts, spans[:, 0].tolist()), spans
+    return text, spans

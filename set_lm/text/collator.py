@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .masking import mask_words
-from .tags import MASK_TAG_ID, NONE_TAG_ID, WORD_START
+from .tags import MASK_TAG_ID, NONE_TAG_ID, WORD_START, packed
 
 
 class MaskingCollator:
@@ -24,7 +24,8 @@ class MaskingCollator:
             [{name: row[name] for name in names if name in row} for row in features], return_tensors="np"
         )
         shape = batch["input_ids"].shape
-        tokens, tags = batch["input_ids"].astype(np.int32).ravel(), batch["grammar_ids"].astype(np.uint8).ravel()
+        tokens = batch["input_ids"].astype(np.int32).ravel()
+        tags = packed(batch["grammar_ids"].astype(self._tokenizer.tag_set.dtype).ravel())
         # The pieces of "well-known" or "n't" have no ##. They are one word if punctuation joins equal tags.
         is_joined = (tags == np.roll(tags, 1)) & (self._is_mark[tokens] | self._is_mark[np.roll(tokens, 1)])
         is_text = tags != NONE_TAG_ID

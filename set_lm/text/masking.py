@@ -4,10 +4,11 @@ import numpy as np
 
 from .numba_cache import njit
 from .randomness import mix, uniform
-from .tags import MASK_TAG_ID, NONE_TAG_ID, TAG_BITS, WORD_START
+from .tags import MASK_TAG_ID, NONE_TAG_ID, WORD_START, unpacked
 
 IGNORED = -100
 _MASKED, _REPLACED = 0.8, 0.9  # cumulative: 80% of the chosen words are masked, 10% replaced and 10% kept
+_unpacked = njit(cache=True)(unpacked)
 
 
 @njit(cache=True)
@@ -25,18 +26,18 @@ def mask_words(
 
     `tags` have `WORD_START` on each word's first piece. A replacement is drawn from `other_tokens`, and brings its tag.
     """
-    ids, grammar, labels = tokens.copy(), tags & np.uint8(TAG_BITS), np.full(len(tokens), IGNORED, np.int32)
+    ids, grammar, labels = tokens.copy(), _unpacked(tags).astype(tags.dtype), np.full(len(tokens), IGNORED, np.int32)
     start = 0
     for sequence, key in enumerate(keys):
         end = start + lengths[sequence]
         # Choose `rate` of the words, rounded at random, and at least one (Knuth's selection sampling).
         words = 0
         for i in range(start, end):
-            words += tags[i] >= WORD_START
+            words += (tags[i] & WORD_START) != 0
         wanted, outcome = max(int(rate * words + uniform(key, 0)), 1), 1.0
         for i in range(start, end):
             counter = 3 * (i - start) + 1
-            if tags[i] >= WORD_START:
+            if tags[i] & WORD_START:
                 is_chosen = uniform(key, counter) * words < wanted
                 words, wanted = words - 1, wanted - is_chosen
                 # All pieces of a word share one outcome, since a kept piece would reveal the tag of a masked one.
@@ -47,6 +48,6 @@ def mask_words(
                     ids[i], grammar[i] = mask_id, MASK_TAG_ID
                 elif outcome < _REPLACED:
                     other = mix(key, counter + 2) % len(other_tokens)
-                    ids[i], grammar[i] = other_tokens[other], other_tags[other] & TAG_BITS
+                    ids[i], grammar[i] = other_tokens[other], _unpacked(other_tags[other])
         start = end
     return ids, grammar, labels

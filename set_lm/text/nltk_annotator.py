@@ -19,7 +19,7 @@ class NltkAnnotator(Annotator):
     def __init__(self, settings: AnnotatorSettings) -> None:
         self._parameters = parse_parameters(settings.nltk_parameters)
         self._tagger = Tagger(self._parameters.pop("tagger"), settings.tag_set)
-        self._is_verb = np.isin(range(256), [row for tag, row in settings.tag_set.ids.items() if tag.startswith("VB")])
+        self._is_verb = settings.tag_set.is_verb
         self._rewrites_quotes = settings.rewrites_quotes
         self._lock = Lock()  # threads take turns, since every look-up may add to a memo
 

@@ -17,19 +17,21 @@ from .tags import DEPENDENCY_LABELS
 
 SPACY_MODEL = "en_core_web_sm"
 # Each of spaCy's tags that NLTK lacks becomes the nearest one that NLTK has.
-_NEAREST = {"-LRB-": "(", "-RRB-": ")", "HYPH": ":", "NFP": "SYM", "ADD": "NN", "AFX": "JJ", "XX": "FW"}
+NEAREST_PENN_TAGS = {"-LRB-": "(", "-RRB-": ")", "HYPH": ":", "NFP": "SYM", "ADD": "NN", "AFX": "JJ", "XX": "FW"}
+
+
+def require_same_model(recorded: str | None, installed: str) -> None:
+    if installed != recorded:
+        raise ValueError(f"This model was trained on labels from {recorded}, and {installed} is installed.")
 
 
 class SpacyAnnotator(Annotator):
     def __init__(self, settings: AnnotatorSettings) -> None:
-        if (installed := self.installed_model()) != settings.spacy_model:
-            raise ValueError(
-                f"This model was trained on labels from {settings.spacy_model}, and {installed} is installed."
-            )
+        require_same_model(settings.spacy_model, self.installed_model(settings.tagger))
         self._settings, self._nltk = settings, NltkAnnotator(settings)
 
     @staticmethod
-    def installed_model() -> str:
+    def installed_model(tagger: str) -> str:
         try:
             metadata.version("spacy")
             return f"{SPACY_MODEL}=={metadata.version(SPACY_MODEL)}"
@@ -59,7 +61,7 @@ class SpacyAnnotator(Annotator):
         path = self.cache_folder / hashlib.sha256(key.encode()).hexdigest()
         # The cache only saves time, so a folder that is read-only or full is no error.
         with suppress(OSError):
-            cached = np.fromfile(path, np.uint8)
+            cached: np.ndarray = np.fromfile(path, self._settings.tag_set.dtype)
             if len(cached) == 2 * sum(map(len, sentences)):  # a file that was cut short is written again
                 return cached.reshape(-1, 2)
         labels = self._parse(sentences)
@@ -83,8 +85,8 @@ class SpacyAnnotator(Annotator):
         )
         tag_id, label_id = self._settings.tag_set.id_of, DEPENDENCY_LABELS.id_of
         labels = {
-            words: [(tag_id(_NEAREST.get(word.tag_, word.tag_)), label_id(word.dep_)) for word in doc]
+            words: [(tag_id(NEAREST_PENN_TAGS.get(word.tag_, word.tag_)), label_id(word.dep_)) for word in doc]
             for words, doc in zip(distinct, self._pipeline.pipe(docs), strict=True)
         }
         pairs = [pair for words in sentences if words for pair in labels[tuple(words)]]
-        return np.array(pairs, np.uint8).reshape(-1, 2)
+        return np.array(pairs, self._settings.tag_set.dtype).reshape(-1, 2)

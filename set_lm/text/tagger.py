@@ -26,7 +26,7 @@ class Tagger:
         features = parameters["weights"]
         history = (*classes, *_START)
         self._weights = _dense_weights(features, classes)
-        self._tag_ids = np.array(list(map(tag_set.id_of, classes)), np.uint8)
+        self._tag_ids = tag_set.ids_of(classes)
         self._fixed_tags = {word: classes.index(tag) for word, tag in parameters["tagdict"].items()}
 
         rows = defaultdict(int, zip(features, range(1, len(features) + 1), strict=True))

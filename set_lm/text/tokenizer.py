@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -25,6 +26,7 @@ from .saved_files import (
     make_bare_token_types_fail,
     make_stock_tokenizers_fail,
 )
+from .tagged_text import TaggedText
 from .tags import NONE_TAG_ID, PENN_TAGS, TagSet
 from .template import TEXT, Template
 from .truncation import with_linear_truncation
@@ -56,7 +58,7 @@ class SetTokenizer(BertTokenizer):
 
         Args:
             tagger_file: The path of a saved `tagger.json`, or its contents.
-            tagger: The annotator that the tags come from, `nltk` or `spacy`.
+            tagger: The annotator that the tags come from: `nltk`, `spacy`, `spacy:MODEL` or `given`.
             dependencies: Also give spaCy's dependency labels, as `dependency_ids`.
             spacy_model: The spaCy model that must be installed, as `name==version`. The installed one if unset.
             folds: For a stock BERT: the output, such as `grammar_ids`, that goes into `token_type_ids` instead.
@@ -68,7 +70,7 @@ class SetTokenizer(BertTokenizer):
         if tagger_file is None:
             name = kwargs.get("name_or_path", "This tokenizer")
             raise ValueError(f"{name} has no {TAGGER_FILE}. For a BERT checkpoint, use SetTokenizer.from_bert(name).")
-        installed_model = annotator_class(tagger, dependencies).installed_model()
+        installed_model = annotator_class(tagger, dependencies).installed_model(tagger)
         self.spacy_model = installed_model and (spacy_model or installed_model)
         self.tag_set = PENN_TAGS if tag_ids is None else TagSet(tag_ids)
         if rewrites_quotes is None:  # the first release saved no such setting, and its span labellers did not rewrite
@@ -118,6 +120,11 @@ class SetTokenizer(BertTokenizer):
         if not self.has_tag_rows:
             rows = f"{min(self.tag_set.tokens)} to {max(self.tag_set.tokens)}"
             raise ValueError(f"SET's tags need rows {rows} of the vocabulary, and here they are not [unused] tokens.")
+
+    @staticmethod
+    def tagged(words: Sequence[str], tags: Sequence[str], spaces: Sequence[bool] | None = None) -> TaggedText:
+        """A text with its tags, for a model whose tagger is `given`. `spaces` says which words a space follows."""
+        return TaggedText.of(words, tags, spaces)
 
     @property
     def tag_ids(self) -> dict[str, int]:

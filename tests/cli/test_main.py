@@ -21,7 +21,8 @@ PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
 TUNE = ["--model", "m", "--data", "d", "--out", "o"]
 LAYERS = [
     {"cli"},
-    {"export", "prediction", "evaluation"},
+    {"export", "evaluation"},
+    {"prediction"},
     {"pretraining", "finetuning"},
     {"scoring"},
     {"training", "corpus", "tasks"},

@@ -189,10 +189,10 @@ def test_an_option_that_does_not_apply_is_refused(tmp_path, form, options, messa
         read(write(tmp_path, FORMS[form]), **options)
 
 
-def test_a_split_seed_with_nothing_to_cut_is_refused(tmp_path):
+def test_a_split_seed_with_nothing_to_cut_is_refused(bert, tmp_path):
     folder = write(tmp_path, {f"a/{name}.txt": LINES[0] for name in ("train", "dev", "test")})
     with pytest.raises(UserError, match="--split_seed is for cutting"):
-        read_span_data(BioConfig(model="", out="", data=str(folder), split_seed=1))
+        read_span_data(BioConfig(model=str(bert), out="", data=str(folder), split_seed=1))
 
 
 def test_what_was_read_is_said(tmp_path, capsys):

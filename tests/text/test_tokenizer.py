@@ -184,7 +184,7 @@ def test_a_new_annotator_needs_one_line_and_its_tag_set_is_saved(bert, tokenizer
     assert loaded.fingerprint != tokenizer.fingerprint
 
 
-@pytest.mark.parametrize("row", [-1, 96, 97, 128])
+@pytest.mark.parametrize("row", [-1, 96, 97, 4096])
 def test_a_tag_id_that_is_reserved_or_does_not_fit_a_shard_is_refused(row):
     with pytest.raises(ValueError, match=f"NOUN has id {row}"):
         TagSet({"NOUN": row})

@@ -9,15 +9,15 @@ from pathlib import Path
 from set_lm.errors import UserError
 from set_lm.progress import counted
 
-from ..columns import Column, find_columns
+from ..columns import TAG_OPTION, Column
 from ..delimited import remove_spreadsheet_quotes
 from ..headers import SKIPPED_COMMENTS
 from ..reading import Reading, listed
 from ..tables import ERROR_CELLS
+from ..word_lines import WORD_HEADERS, conll_tag_place, named_place
 from .id_columns import Line, holds_ids, split_by_ids
 from .spans import TAG, Sentence, spans_of, tagged_sentence
 
-_HEADER_WORDS = ("word", "words", "token", "tokens", "form", "text")
 _SENTENCE_COMMENT = re.compile(r"#\s*(?:sent_id|id|text)\s*=", re.IGNORECASE)
 _CONLLU_ID = re.compile(r"(\d+)(?:([-.])\d+)?")
 _CONLLU_COLUMNS = 10
@@ -77,7 +77,12 @@ def looks_like_conll(lines: list[str]) -> bool:
 
 
 def read_conll(
-    lines: list[str], path: Path, label_column: str | None, text_column: str | None, reading: Reading
+    lines: list[str],
+    path: Path,
+    label_column: str | None,
+    text_column: str | None,
+    reading: Reading,
+    tags: Column | None = None,
 ) -> list[Sentence]:
     header, rows = _header_and_rest(_cells_of(lines))
     rows = _without_extra_tokens(rows)
@@ -89,8 +94,8 @@ def read_conll(
         raise UserError(f"{path}, line {odd[0]}, has {len(odd[1])} columns where the other lines have {width}.")
     header = header if len(header) == width else []
     columns = list(zip(*(cells for _, cells in plain), strict=True))
-    word_at = _named_place("--text_column", text_column, header, width, path)
-    tag_at = _named_place("--label_column", label_column, header, width, path)
+    word_at = named_place("--text_column", text_column, header, width, path)
+    tag_at = named_place("--label_column", label_column, header, width, path)
     if word_at is not None and word_at == tag_at:
         raise UserError(f"{path}: --text_column and --label_column name the same column.")
     with_tags = _tag_columns(columns, word_at)
@@ -101,10 +106,13 @@ def read_conll(
     if not any(columns[word_at]):
         raise UserError(f"{path} has no words in column {word_at + 1}. Name their column with --text_column.")
     reading.taken = {"--text_column": str(word_at + 1), "--label_column": str(tag_at + 1)}
+    input_places = [conll_tag_place(tags, header, columns, word_at, path)] if tags else []
+    if input_places:
+        reading.taken[TAG_OPTION] = str(input_places[0] + 1)
     reading.header = [str(place + 1) for place in range(width)]
 
     blocks = _blocks(rows, width, word_at, tag_at, reading)
-    blocks = split_by_ids(blocks, {*range(width)} - {word_at, tag_at, *with_tags}, word_at)
+    blocks = split_by_ids(blocks, {*range(width)} - {word_at, tag_at, *with_tags, *input_places}, word_at)
     if len(blocks) == 1 and len(blocks[0]) > LONG_SENTENCE:
         reading.remarks.append(
             f"no empty line separates its {len(blocks[0]):,} words, so they were read as one sentence"
@@ -115,7 +123,8 @@ def read_conll(
     for block in counted(blocks, f"Reading {reading.name}", len(blocks)):
         words = [cells[word_at] for _, cells in block]
         if ERROR_CELLS.isdisjoint(words):
-            sentences.append(tagged_sentence(words, [cells[tag_at] for _, cells in block], path))
+            given = (cells[place] for place in input_places for _, cells in block)
+            sentences.append(tagged_sentence(words, [cells[tag_at] for _, cells in block], path, input_tags=given))
         else:
             reading.count(SKIPPED_ERRORS, next(number for number, cells in block if cells[word_at] in ERROR_CELLS))
     return sentences
@@ -141,7 +150,7 @@ def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
     """
     plain = (line for line in rows if _is_plain(line[1]))
     above_tags = list(takewhile(lambda line: not any(map(TAG.fullmatch, line[1])), islice(plain, _TITLE_LINES + 1)))
-    headers = [line for line in above_tags if any(cell.lower() in _HEADER_WORDS for cell in line[1])]
+    headers = [line for line in above_tags if any(cell.lower() in WORD_HEADERS for cell in line[1])]
     if not headers:
         return [], rows
     start, header = headers[-1]
@@ -149,16 +158,6 @@ def _header_and_rest(rows: list[Line]) -> tuple[list[str], list[Line]]:
     return header, [
         (number, [] if number < start or list(map(str.lower, cells)) == names else cells) for number, cells in rows
     ]
-
-
-def _named_place(option: str, name: str | None, header: list[str], width: int, path: Path) -> int | None:
-    if name is None:
-        return None
-    if name.isdecimal() and 1 <= int(name) <= width:
-        return int(name) - 1
-    if not header:
-        raise UserError(f"{option} is {name}; for {path} it must be a number from 1 to {width}.")
-    return find_columns(header, [Column.named(option, name, ())], path)[0]
 
 
 def _tag_columns(columns: Sequence[Sequence[str]], word_at: int | None) -> list[int]:
@@ -193,7 +192,7 @@ def _last_tag_column(columns: Sequence[Sequence[str]], with_tags: list[int], pat
 def _word_column(columns: Sequence[Sequence[str]], header: list[str], tag_at: int, with_tags: list[int]) -> int:
     """The column that the header names as the words, or else the first that holds neither tags nor ids."""
     others = [place for place in range(len(columns)) if place != tag_at]
-    named = [place for name in _HEADER_WORDS for place in others if header and header[place].lower() == name]
+    named = [place for name in WORD_HEADERS for place in others if header and header[place].lower() == name]
     candidates = named or [place for place in others if place not in with_tags] or others
     return next((place for place in candidates if not holds_ids(columns[place])), candidates[0])
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from set_lm.errors import UserError
 
-from ..columns import Column, find_columns
+from ..columns import TAG_OPTION, Column, find_columns
 from ..conllu import FIELDS, FORM, MISC, conllu_sentences
 from ..read_options import ReadOptions
 from ..reading import Reading, listed
+from ..word_lines import conllu_tag_place
 from .spans import OUTSIDE, Sentence, tagged_sentence
 
 _MISC_TAG = re.compile(r"O|[BIESLU]-.+")
@@ -33,6 +34,14 @@ def read_conllu_spans(lines: Iterable[str], path: Path, options: ReadOptions, re
     word_at, tag_at = (place or 0 for place in find_columns(header, columns, path))
     key = _key_with_tags(values, path) if tag_at == MISC else header[tag_at]
     reading.taken = {"--text_column": header[word_at], "--label_column": key}
+    input_places = [conllu_tag_place(options.tags, path)] if options.tags else []
+    if input_places:
+        reading.taken[TAG_OPTION] = FIELDS[input_places[0]]
+    if tag_at in input_places:
+        raise UserError(
+            f"{path}: the model would read the tags in {FIELDS[tag_at]}, which are the labels that it is to predict. "
+            f"Name another {TAG_OPTION}, or pass --grammar none."
+        )
 
     def tag_of(cells: list[str], misc: dict[str, str]) -> str:
         value = misc.get(key, "_") if tag_at >= MISC else cells[tag_at]
@@ -44,6 +53,7 @@ def read_conllu_spans(lines: Iterable[str], path: Path, options: ReadOptions, re
             [cells[min(word_at, MISC)] for cells in sentence.words],
             list(map(tag_of, sentence.words, misc)),
             f"{path}, the sentence at line {sentence.line}",
+            input_tags=(cells[place].strip() for place in input_places for cells in sentence.words),
         )
         for sentence, misc in zip(sentences, entries, strict=True)
     ]

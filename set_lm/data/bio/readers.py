@@ -17,6 +17,7 @@ from ..tables import ERROR_CELLS, TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES, Tab
 from ..textfile import checked_lines, format_suffix, open_text
 from .conll import SKIPPED_ERRORS, looks_like_conll, read_conll
 from .conllu_spans import read_conllu_spans
+from .input_tags import require_input_tags
 from .span_tables import BioFile, read_span_table
 from .spans import BRACKET_OPENING, Sentence, parse_brackets, tagged_sentence
 from .word_rows import has_sparse_ids
@@ -32,7 +33,10 @@ def _lines(path: Path, options: ReadOptions) -> list[str]:
 
 
 def read_source(source: Table, options: ReadOptions) -> list[BioFile]:
-    return _read_path(source, options) if isinstance(source, Path) else [read_span_table(source, options)]
+    files = _read_path(source, options) if isinstance(source, Path) else [read_span_table(source, options)]
+    for file in files if options.tags else ():
+        require_input_tags(file.sentences, file.source)
+    return files
 
 
 def _read_path(path: Path, options: ReadOptions) -> list[BioFile]:
@@ -47,7 +51,7 @@ def _read_path(path: Path, options: ReadOptions) -> list[BioFile]:
     with_brackets = sum(bool(BRACKET_OPENING.search(line)) for line in filled)
     is_sparse = has_sparse_ids(lines)
     if with_brackets < _RARELY * len(lines) and not is_sparse and looks_like_conll(lines):
-        sentences = read_conll(lines, path, options.label_column, options.text_column, reading)
+        sentences = read_conll(lines, path, options.label_column, options.text_column, reading, options.tags)
         return [BioFile(path, sentences, reading, "a word a line")]
     if suffix == CONLLU_SUFFIX or is_conllu(lines):
         return [BioFile(path, read_conllu_spans(lines, path, options, reading), reading, "CoNLL-U")]

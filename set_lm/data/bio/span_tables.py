@@ -10,6 +10,7 @@ from set_lm.progress import counted
 
 from ..columns import LABEL_OPTION, Column
 from ..delimited import Row
+from ..given_tags import tags_in_cell
 from ..labels import VERDICT_COLUMN, accepted_rows, cell_text, label_text
 from ..read_options import ReadOptions
 from ..reading import Reading
@@ -52,6 +53,7 @@ def read_span_table(table: Table, options: ReadOptions) -> BioFile:
         replace(Column.named(_TEXT_OPTION, options.text_column, _TEXT_NAMES), ranked=len(_TEXT_NAMES)),
         Column.named(LABEL_OPTION, options.label_column, _TAG_NAMES, required=False),
         *(Column(name, (name,), required=False) for name in ("frames", "predicate", *_OFFSET_NAMES)),
+        *([options.tags.plain] if options.tags else []),
     ]
     rest, reading = _rows(table, columns, options)
     rows = list(islice(rest, 1))
@@ -62,7 +64,7 @@ def read_span_table(table: Table, options: ReadOptions) -> BioFile:
         by_word = Reading(table.name)
         if (sentences := read_word_rows(table, reading.header, options, by_word)) is not None:
             return BioFile(table, sentences, by_word, "a word a row")
-    sentences, has_plain_text = _read_sentence_rows(chain(rows, rest), table, reading)
+    sentences, has_plain_text = _read_sentence_rows(chain(rows, rest), table, reading, bool(options.tags))
     for name in _OFFSET_NAMES:
         reading.taken.pop(name, None)
     return BioFile(table, sentences, reading, "a table", reading.taken[_TEXT_OPTION] if has_plain_text else None)
@@ -111,14 +113,17 @@ def _are_tags(cell: Any) -> bool:
     return isinstance(tags, list) and any(isinstance(tag, str) and TAG.fullmatch(tag) for tag in tags)
 
 
-def _read_sentence_rows(rows: Iterable[Row], table: Table, reading: Reading) -> tuple[list[Sentence], bool]:
+def _read_sentence_rows(
+    rows: Iterable[Row], table: Table, reading: Reading, has_input_tags: bool
+) -> tuple[list[Sentence], bool]:
     """Each row holds bracketed text, words and tags, or words and a list of frames with a predicate and tags.
 
+    With `has_input_tags`, a further cell holds the tags that the model reads.
     The second result says whether the words came as plain text.
     """
     sentences: list[Sentence] = []
     first_without_labels, has_tags, has_plain_text = None, False, False
-    for number, (text, tags, frames, predicate, *_) in rows:
+    for number, (text, tags, frames, predicate, *others) in rows:
         where = f"{table}, {reading.unit} {number}"
         if not (tags or (text if isinstance(text, list) else cell_text(text))):
             reading.count("skipped {} rows without a text", number)
@@ -131,7 +136,11 @@ def _read_sentence_rows(rows: Iterable[Row], table: Table, reading: Reading) -> 
             reading.count("skipped {} rows without a frame", number)
         else:
             has_tags, has_plain_text = True, isinstance(text, str)
-            sentences += _framed(text, [{"tags": tags, "predicate": predicate}] if frames is None else frames, where)
+            framed = list(_framed(text, [{"tags": tags, "predicate": predicate}] if frames is None else frames, where))
+            if has_input_tags and framed:
+                given = tags_in_cell(others[len(_OFFSET_NAMES)], len(framed[0].words), f"{where},")
+                framed = [replace(sentence, input_tags=given) for sentence in framed]
+            sentences += framed
     if has_tags and first_without_labels:
         raise UserError(
             f"{table}, {reading.unit} {first_without_labels}, has no tags, though other rows have. Add or remove it."

@@ -1,12 +1,13 @@
 """Labelled sentences, and the forms their spans take: BIO tags and brackets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from set_lm.errors import UserError
+from set_lm.text.tagged_text import NO_TAG
 
 OUTSIDE = "O"
 # A role is a span's label. It may have several words, as in `B-Firm Name`, unless a later one looks like a tag or a #.
@@ -30,6 +31,7 @@ class Sentence:
     predicate: tuple[int, ...] = ()  # in semantic role labelling, the indices of the words that the spans relate to
     is_raw: bool = field(default=False, compare=False)  # so far split only at spaces and brackets
     text: str = field(default="", compare=False)  # for bracketed text: the sentence without its brackets
+    input_tags: tuple[str, ...] = ()  # given tags, such as parts of speech, which a model reads and does not predict
 
     @property
     def tags(self) -> list[str]:
@@ -56,13 +58,18 @@ def spans_of(tags: Sequence[str], where: object = "") -> tuple[Span, ...]:
 
 
 def tagged_sentence(
-    words: Sequence[str], tags: Sequence[str], where: object, predicate: tuple[int, ...] = ()
+    words: Sequence[str],
+    tags: Sequence[str],
+    where: object,
+    predicate: tuple[int, ...] = (),
+    input_tags: Iterable[str] = (),
 ) -> Sentence:
     if len(words) != len(tags):
         raise UserError(f"{where} has {len(words)} words and {len(tags)} tags.")
     if not all(type(place) is int and 0 <= place < len(words) for place in predicate):
         raise UserError(f"{where}: the predicate {list(predicate)} is not the number of one of its words, from 0.")
-    return Sentence(tuple(map(str, words)), spans_of(tags, where), predicate)
+    given = tuple(tag or NO_TAG for tag in input_tags)
+    return Sentence(tuple(map(str, words)), spans_of(tags, where), predicate, input_tags=given)
 
 
 def parse_brackets(text: str, where: object) -> Sentence:

@@ -8,6 +8,8 @@ import numpy as np
 from set_lm.model.tokens import IGNORED
 from set_lm.text.annotator import WordTags
 from set_lm.text.chars import join, without_surrogates
+from set_lm.text.given_annotator import GIVEN
+from set_lm.text.tagged_text import TaggedText
 from set_lm.text.tags import NONE_TAG_ID
 
 from ..batches import Examples, positions
@@ -51,6 +53,9 @@ def _pieces(tokenizer: Any, sentences: list[Sentence], word_tags: WordTags | Non
 
 def _word_tags(tokenizer: Any, sentences: list[Sentence], words: list[list[str]]) -> WordTags:
     """Each word's tags. A sentence that came as text is tagged as text, since spaces show which quotes open."""
+    if tokenizer.tagger == GIVEN:
+        texts = [TaggedText.of(sentence.words, sentence.input_tags) for sentence in sentences]
+        return tokenizer.annotator.annotate(*join(texts)).tags
     text, spans = join([without_surrogates(sentence.text) for sentence in sentences])
     given = tokenizer.annotator.tag_words(
         [one for one, sentence in zip(words, sentences, strict=True) if not sentence.text]
@@ -64,7 +69,7 @@ def _word_tags(tokenizer: Any, sentences: list[Sentence], words: list[list[str]]
     annotation = tokenizer.annotator.annotate(text, spans)
     is_in_text = np.repeat([bool(sentence.text) for sentence in sentences], list(map(len, words)))
     found_words = annotation.words_at(np.array(offsets, np.int32))
-    merged = {name: np.empty(len(is_in_text), np.uint8) for name in given}
+    merged = {name: np.empty(len(is_in_text), given[name].dtype) for name in given}
     for name, tags in merged.items():
         tags[is_in_text], tags[~is_in_text] = annotation.tags[name][found_words], given[name][:-1]
     return merged

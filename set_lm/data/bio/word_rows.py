@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
 from set_lm.errors import UserError
 
-from ..columns import Column, name_key
+from ..columns import TAG_OPTION, Column, name_key
 from ..labels import cell_text
 from ..read_options import ReadOptions
 from ..reading import Reading
 from ..tables import Table, read_table
+from ..word_lines import TAG_HEADERS
 from .conll import LONG_SENTENCE
 from .id_columns import Line, split_by_ids
 from .spans import TAG, Sentence, spans_of, tagged_sentence
@@ -58,22 +59,30 @@ def read_word_rows(table: Table, header: list[str], options: ReadOptions, readin
         raise UserError(f"{table} has tags in {' and '.join(map(repr, with_tags))}. Choose one with --label_column.")
     tag_at = header.index(with_tags[0])
     reading.taken = {"--text_column": words[0], "--label_column": with_tags[0]}
+    input_names = named(options.tags.names[0] if options.tags.is_given else None, TAG_HEADERS) if options.tags else []
+    input_places = [header.index(name) for name in input_names[:1]]
+    if input_names:
+        reading.taken[TAG_OPTION] = input_names[0]
     lines = [(number, list(map(cell_text, cells))) for number, cells in (*top, *rows)]
     blocks = _blocks(lines, header, word_at, tag_at, table, reading)
-    pairs = ([(number, cells[word_at], cells[tag_at]) for number, cells in block] for block in blocks)
-    return [sentence for block in pairs if (sentence := _sentence(block, table, reading))]
+    places = [word_at, tag_at, *input_places]
+    taken = ([(number, [cells[place] for place in places]) for number, cells in block] for block in blocks)
+    return [sentence for block in taken if (sentence := _sentence(block, table, reading))]
 
 
-def _sentence(rows: list[tuple[int, str, str]], table: Table, reading: Reading) -> Sentence | None:
-    """Each row has its number, a word and a tag."""
-    rows = [(number, word, tag) for number, word, tag in rows if (word or tag) and word != "-DOCSTART-"]
-    for number, word, tag in rows:
+def _sentence(rows: list[Line], table: Table, reading: Reading) -> Sentence | None:
+    """Each row has its number, and as cells a word, its BIO tag, and perhaps the tag that the model reads."""
+    rows = [(number, cells) for number, cells in rows if any(cells[:2]) and cells[0] != "-DOCSTART-"]
+    for number, (word, tag, *_) in rows:
         if not word:
             reading.count("skipped {} sentences in which a word is missing", number)
             return None
         if not TAG.fullmatch(tag):
             spans_of([tag], f"{table}, {reading.unit} {number}")  # raises the usual error
-    return tagged_sentence([word for _, word, _ in rows], [tag for *_, tag in rows], table) if rows else None
+    if not rows:
+        return None
+    words, tags, *given = zip(*(cells for _, cells in rows), strict=True)
+    return tagged_sentence(words, tags, table, input_tags=chain(*given))
 
 
 def _is_tag(cell: Any) -> bool:
