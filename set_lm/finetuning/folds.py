@@ -37,6 +37,8 @@ def with_folds(data: LabelledData, config: ClassifyConfig) -> LabelledData:
     held_out = reduce(TextSplit.followed_by, map(rows.rows, folds))
     how = f"cross-validation in {len(folds)} folds" if cross_validates else "a model that did not see the dev set"
     note = f"The validation scores come from {how}. The saved model was then trained on all {count:,} rows."
+    if cross_validates and len(held_out) < count:
+        note += f" Only {len(held_out):,} of them were scored, since a class with a single example is never held out."
     return replace(
         data,
         splits=data.splits | {TRAIN: rows, VALIDATION: held_out},
@@ -53,4 +55,5 @@ def _can_be_held_out(split: TextSplit) -> np.ndarray:
     if split.labels.dtype.kind != "i":
         return np.ones(len(split), bool)
     classes_of_groups = np.unique(np.stack([split.labels, split.groups]), axis=1)[0]
-    return np.bincount(classes_of_groups)[split.labels] > 1
+    has_other_examples = np.bincount(classes_of_groups)[split.labels] > 1
+    return np.isin(split.groups, split.groups[has_other_examples])  # copies stay together, even if their labels differ

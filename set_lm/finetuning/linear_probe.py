@@ -28,10 +28,13 @@ def fit_starting_head(model: Any, examples: Examples, runtime: Runtime) -> None:
     _fit_head(model, examples, runtime, _STARTING_PENALTY)
 
 
-def refit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
+def needs_refit(training_set: Examples) -> bool:
     """In a short run the head does not keep up with the features. In a long one it does, and is left as it is."""
-    if examples.lengths.sum() <= _MOST_TOKENS:
-        _fit_head(model, examples, runtime, _FINAL_PENALTY)
+    return bool(training_set.lengths.sum() <= _MOST_TOKENS)
+
+
+def refit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
+    _fit_head(model, examples, runtime, _FINAL_PENALTY)
 
 
 def _fit_head(model: Any, examples: Examples, runtime: Runtime, penalty: float) -> None:

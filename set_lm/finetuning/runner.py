@@ -22,7 +22,7 @@ from set_lm.training.runtime import Runtime
 
 from .config import FinetuneConfig
 from .labelled_data import LabelledData
-from .linear_probe import fit_starting_head, refit_head
+from .linear_probe import fit_starting_head, needs_refit, refit_head
 from .objective import BalancedObjective, TaskObjective, make_training
 from .overlaps import with_overlaps
 from .recipe import adapts_classifier, class_weights, with_schedule
@@ -108,7 +108,9 @@ class Runner:
         training = make_training(objective, examples, config, validate)
         runtime.say(f"Fine-tuning {label}: {len(examples):,} examples, {training.steps:,} steps on {runtime}")
         train(training, self.tokenizer, Path(config.out), runtime, "Fine-tuning", self.stop_file)
-        if adapts_classifier(config):
+        # The whole training set decides for each fold too. The folds' logits calibrate the saved model, and a head that
+        # was fitted again gives logits of another scale.
+        if adapts_classifier(config) and needs_refit(self._encoded[0][TRAIN]):
             refit_head(model, examples, runtime)
         return model
 
@@ -142,7 +144,7 @@ class Runner:
         scores = {split: task.score(split, predictions[split]) for split in data.scored_splits}
         metrics: dict[str, Any] = {split: scores[split].metrics for split in scores}
         metrics["details"] = {split: scores[split].details for split in scores}
-        metrics |= {"overlaps": data.overlaps, "notes": [*data.notes, *notes]}
+        metrics |= {"folds": len(data.folds), "overlaps": data.overlaps, "notes": [*data.notes, *notes]}
 
         def write() -> None:
             for split, answers in predictions.items():

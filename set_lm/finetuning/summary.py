@@ -10,9 +10,10 @@ import numpy as np
 
 from set_lm.checkpoints.final_model import install_model
 from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.loading import load_config
 from set_lm.data.splits import TRAIN, VALIDATION
 from set_lm.scoring.baselines import AnswersBySplit, baseline_answers, intervals_and_baselines
-from set_lm.scoring.remarks import MAJORITY, loss_warnings
+from set_lm.scoring.remarks import MAJORITY, earlier_training_warnings, loss_warnings
 from set_lm.storage.files import write_bytes, write_json
 from set_lm.tasks.task import Answer
 from set_lm.training.log import LOG, PLOT
@@ -47,7 +48,7 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
     by_rate = {run["lr"]: [other for other in runs if other["lr"] == run["lr"]] for run in runs}
     chosen = max(by_rate.values(), key=lambda group: sum(run[VALIDATION][data.metric] for run in group))
     best = max(chosen, key=lambda run: run[VALIDATION][data.metric])
-    splits = data.scored_splits
+    splits, source = data.scored_splits, out / best["folder"]
     folders = [out / run["folder"] for run in sorted(chosen, key=lambda run: run is not best)]
     scores = {split: [data.task.score(split, read_predictions(one, split)) for one in folders] for split in splits}
     perspective = intervals_and_baselines(data.task, data.metric, scores, baselines_of(data))
@@ -60,6 +61,7 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
         "spread": over_seeds(partial(np.std, ddof=1)) if len(chosen) > 1 else None,
         **perspective,
         "majority_baseline": perspective["baselines"][MAJORITY],
+        "folds": len(data.folds),
         "overlaps": data.overlaps,
         "metric": data.metric,
         "lr": best["lr"],
@@ -72,10 +74,10 @@ def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict
             for details in run["details"].values()
             if "warning" in details
         ]
+        + earlier_training_warnings(load_config(str(source / FINAL)).history)
         + loss_warnings(data.metric, over_seeds(np.mean), perspective["baselines"]),
         "runs": [{key: run[key] for key in ("folder", "lr", "seed", *splits)} for run in runs],
     }
-    source = out / best["folder"]
     install_model(source / FINAL, out / FINAL, earlier_sources=list(out.glob(f"{RUNS}/*/{FINAL}")))
     for file in (*source.glob("predictions-*.jsonl"), source / LOG, source / PLOT):
         write_bytes(out / file.name, file.read_bytes())

@@ -20,7 +20,7 @@ def baseline_answers(
 ) -> dict[str, AnswersBySplit]:
     """Fit each of the task's baselines on `train`, and return its answers to `splits` under its name.
 
-    With `folds`, which are masks of `train`, the dev set is their rows, and each fold is answered without its labels.
+    With `folds`, which are masks of `train`, the dev set is their rows. TF-IDF is fitted anew without each fold.
     """
     answers = {MAJORITY: {name: task.majority(train, split) for name, split in splits.items()}}
     if isinstance(train, TextSplit):

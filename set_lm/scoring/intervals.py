@@ -40,7 +40,7 @@ def score_intervals(runs: list[Scores], resampled: dict[str, np.ndarray]) -> dic
     """The interval of each metric's mean over `runs`, given that mean on each bootstrap sample.
 
     A bootstrap is too sure of a few examples: if all 20 answers are right, so are those of every sample. Wilson's
-    interval has no such fault, so it serves for the share of right answers, and for any perfect score.
+    interval has no such fault, so it serves for the share of right answers, and for a score of 0 or 1 that equals it.
     """
     share_right = float(np.mean([run.errors == 0 for run in runs]))
     intervals = {}
@@ -48,7 +48,7 @@ def score_intervals(runs: list[Scores], resampled: dict[str, np.ndarray]) -> dic
         mean = float(np.mean([run.metrics[metric] for run in runs]))
         low, high = central_interval(values)
         is_share = not runs[0].is_regression and np.isclose(mean, share_right, rtol=0, atol=1e-12)
-        if is_share and (metric in ("accuracy", "exact_match") or mean == 1):
+        if is_share and (metric in ("accuracy", "exact_match") or mean in (0, 1)):
             low, high = wilson_interval(mean, len(runs[0].errors))
         intervals[metric] = [min(low, mean), max(high, mean)]  # macro-F1 of rare classes is biased in every sample
     return intervals

@@ -49,6 +49,17 @@ def loss_warnings(metric: str, scores: dict[str, Any], baselines: dict[str, Any]
     ]
 
 
+def earlier_training_warnings(history: list[dict[str, Any]] | None) -> list[str]:
+    """A sentence if a model with this `history` was fine-tuned more than once. No model records the rows it saw."""
+    earlier = [stage["data"] for stage in history or () if stage["stage"] == "fine-tuning"][:-1]
+    if not earlier:
+        return []
+    return [
+        f"The starting model had been fine-tuned already, on {' and on '.join(earlier)}. If any scored example was "
+        "among those, these scores are too high. For a fair score, start from the pretrained model."
+    ]
+
+
 def lead_remark(metric: str, split: str, lead: dict[str, Any]) -> str:
     """How far the model is ahead of the TF-IDF baseline, and whether that could be chance."""
     low, high = lead["interval"]

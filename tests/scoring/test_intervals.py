@@ -30,6 +30,11 @@ def test_a_perfect_score_on_few_examples_is_not_certain():
         assert 0.8 < low < 0.85 and high == 1
 
 
+def test_a_score_of_zero_on_few_examples_is_not_certain():
+    low, high = perspective([[False] * 20], [True] * 20)["intervals"]["test"]["macro_f1"]
+    assert low == 0 and 0.15 < high < 0.2
+
+
 def test_the_lead_is_paired_and_the_kept_run_has_its_own_interval():
     place = np.arange(400)
     entries = perspective([place >= 180, place >= 190], place >= 200)
