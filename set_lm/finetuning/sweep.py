@@ -32,7 +32,7 @@ from .summary import RUNS, summarize
 _RATES, _SCHEDULE = "rate_by_width", "schedule"
 # These say only how the data was read. The data's fingerprint covers them, so they are no part of a run's identity.
 _READING_SETTINGS = (
-    *("dev", "test", "text_column", "pair_column", "label_column"),
+    *("dev", "test", "text_column", "pair_column", "label_column", "tag_column"),
     *("encoding", "verbatim", "kind", "hub_config", "variants"),
 )
 
@@ -110,7 +110,7 @@ def sweep(
     runtime.on_main(lambda: _require_resumable(config, identity, grid))
     rates = runtime.on_main(lambda: _default_rates([config], job))
     config = replace(config, train=replace(config.train, lr=grid["train.lr"]))
-    tokenizer = starting_tokenizer(config, data.task)
+    tokenizer = starting_tokenizer(config, data.task, data.splits)
     schedule = default_schedule(config, len(data.splits[TRAIN]), runtime.processes)
     schedule |= runtime.on_main(lambda: _recorded(out, _SCHEDULE))
     runner = Runner(data, config, schedule, runtime, tokenizer, identity, job / STOP_FILE)

@@ -41,7 +41,7 @@ class Masker:
         template = self.templates[lengths.shape[1]]
         all_tokens, segments = template.lay_out(lengths)
         sizes, places = lengths.sum(1) + template.special_count, np.flatnonzero(all_tokens == TEXT)
-        all_tags = np.full(len(all_tokens), NONE_TAG_ID, np.uint8)
+        all_tags = np.full(len(all_tokens), NONE_TAG_ID, tags.dtype)
         all_tokens[places], all_tags[places] = tokens, tags
         all_tags[places[np.cumsum(lengths) - lengths.ravel()]] |= WORD_START  # a segment always starts with a word
         settings = (self.rate, self.mask_id, *self.replacements)

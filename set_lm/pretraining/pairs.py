@@ -75,7 +75,7 @@ class PairSampler:
     def read(self, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read and concatenate the tokens and tag bytes of `sentences`, which has the shape (sentences, 4)."""
         ends = np.cumsum(sentences[:, LENGTH])
-        tokens, tags = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.uint8)
+        tokens, tags = np.empty(ends[-1], np.int32), np.empty(ends[-1], self._shards[0].tags.dtype)
         for shard, rows in self._by_shard(sentences[:, SHARD]):
             _copy(shard.tokens, shard.tags, sentences, rows, ends, tokens, tags)
         return tokens, tags

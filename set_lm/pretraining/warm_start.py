@@ -19,6 +19,7 @@ from set_lm.checkpoints.loading import (
     load_model,
     model_fingerprint,
 )
+from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.checkpoints.tokenizers import load_tokenizer, same_ids
 from set_lm.corpus.shards import TOKENIZER, Corpus
 from set_lm.corpus.vocabulary.origin import origin_of
@@ -68,7 +69,7 @@ def starting_model(
         if not is_resuming and not is_extended:
             _require_same_ids(config.continue_from, theirs, tokenizer, corpus)
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
-        _zero_new_tags(model.bert, load_config(config.continue_from), tokenizer)
+        _zero_new_tags(model.bert, config.continue_from, tokenizer)
         has_new_head = lacks_mlm_head(model, new_weights)
         if is_extended:
             add_pieces(model, tokenizer, theirs)
@@ -89,20 +90,23 @@ def _tag_rows(tokenizer: SetTokenizer) -> list[int]:
     return list(tokenizer.tag_set.tokens) if tokenizer.has_tag_rows else []
 
 
-def _grammar_settings(config: ModelConfig, tokenizer: SetTokenizer) -> dict[str, str]:
+def _grammar_settings(config: ModelConfig, tokenizer: SetTokenizer) -> dict[str, Any]:
     """Keep the tags in the vocabulary's unused rows, as the paper does, or else add them from a table of their own."""
     if tokenizer.has_tag_rows:
         return {"grammar": config.grammar, "grammar_table": "none"}
-    return {"grammar": "none", "grammar_table": config.grammar, "grammar_fusion": "add", "grammar_at": "input"}
+    table = {"grammar_table": config.grammar, "grammar_fusion": "add", "grammar_at": "input"}
+    return table | {"grammar": "none", "grammar_table_size": max(tokenizer.tag_set.size, SetConfig.grammar_table_size)}
 
 
-def _zero_new_tags(encoder: SetModel, earlier: SetConfig, tokenizer: SetTokenizer) -> None:
-    """Tags that the `earlier` model did not read in the same way have no effect at first."""
-    if earlier.grammar == "none":
-        encoder.get_input_embeddings().weight[_tag_rows(tokenizer)] = 0
+def _zero_new_tags(encoder: SetModel, name: str, tokenizer: SetTokenizer) -> None:
+    """Tags that the earlier model `name` did not read in the same way, and by the same id, have no effect at first."""
+    earlier, learned = load_config(name), Tagging.saved_with(name).tag_set
+    new_ids = [row for tag, row in tokenizer.tag_set.ids.items() if learned.ids.get(tag) != row]
+    if tokenizer.has_tag_rows:
+        encoder.get_input_embeddings().weight[_tag_rows(tokenizer) if earlier.grammar == "none" else new_ids] = 0
     earlier_table = (earlier.grammar_table, earlier.grammar_fusion, earlier.grammar_at)
-    if encoder.grammar_table is not None and earlier_table != ("pos", "add", "input"):
-        encoder.grammar_table.weight.zero_()
+    if encoder.grammar_table is not None:
+        encoder.grammar_table.weight[new_ids if earlier_table == ("pos", "add", "input") else slice(None)] = 0
 
 
 def _start_new_encoder(encoder: SetModel, config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> None:
