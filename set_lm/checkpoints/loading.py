@@ -34,6 +34,17 @@ def load_config(name: str) -> SetConfig:
     return config
 
 
+def load_base_config(name: str) -> SetConfig:
+    """The config of a model that is to be trained further."""
+    config = load_config(name)
+    if getattr(config, "has_pooling_layer", False):
+        raise UserError(
+            f"{name} is a stock-BERT export whose last layer gives every token the mean of the text, so it cannot be "
+            "trained further. Use its run, or a --format set export."
+        )
+    return config
+
+
 def saved_head(config: SetConfig, name: str) -> str:
     """Which of `heads.HEADS` a checkpoint was saved with."""
     head = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
@@ -51,7 +62,7 @@ def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
 
 def load_for_new_task(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
     """Like `load_model`, but keep only the encoder's settings, and drop the labels and others of an earlier task."""
-    earlier = load_config(name)
+    earlier = load_base_config(name)
     config = SetConfig(**{key: getattr(earlier, key) for key in SetConfig.__annotations__ if key not in _TASK_SETTINGS})
     # A new task gets the pooler of the stock class that `export --format bert` would write for this encoder.
     config.update({"takes_pairs": False, "pooler_act": "gelu" if config.embedding_size else "tanh"} | settings)

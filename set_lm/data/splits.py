@@ -68,10 +68,10 @@ def stratified_holdout(labels: np.ndarray, classes: list[str], groups: np.ndarra
     return np.isin(groups, np.concatenate(held_out))
 
 
-def stratified_folds(split: TextSplit, folds: int, seed: int = 0) -> np.ndarray:
+def stratified_folds(split: TextSplit, folds: int) -> np.ndarray:
     """Each row's fold for cross-validation, from 0. A fold is empty only if there are fewer groups than folds."""
     assert split.labels is not None and split.groups is not None
-    by_stratum, generator = _groups_by_stratum(split.labels, split.groups), np.random.default_rng(seed)
+    by_stratum, generator = _groups_by_stratum(split.labels, split.groups), np.random.default_rng(0)
     dealt = np.concatenate([generator.permutation(by_stratum[stratum]) for stratum in sorted(by_stratum)])
     fold_of_group = np.zeros(dealt.max() + 1, np.int64)
     fold_of_group[dealt] = np.arange(len(dealt)) % folds

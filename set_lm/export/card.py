@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import yaml
 
 from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.loading import load_config
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
 from set_lm.scoring.remarks import (
     BASELINE_TITLES,
     MAJORITY,
+    earlier_training_warnings,
     loss_warnings,
     shown_interval,
     shown_with_unit,
@@ -33,6 +35,10 @@ _APACHE_MODELS = ("google-bert/bert-", "sentence-transformers/all-MiniLM-L6-v2")
 _UNCHECKED = (
     "These scores come from set-lm 0.1.0, which missed near copies of scored texts in the training set. "
     "Running the fine-tuning command again checks for them without training."
+)
+_FROM_FOLDS = (
+    "The validation scores come from the same recipe with the scored rows held out. This model was then trained on "
+    "all rows."
 )
 _PIPELINE_USAGE = """from transformers import pipeline
 
@@ -91,7 +97,8 @@ def measured_scores(folder: Path) -> Scores:
     ]
     is_unchecked = "notes" in metrics and "overlaps" not in metrics  # only fine-tuning writes notes
     losses = loss_warnings(metrics["metric"], own, baselines) if baselines else []
-    return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked + losses)
+    origins = [_FROM_FOLDS] * bool(metrics.get("folds")) + earlier_training_warnings(load_config(str(folder)).history)
+    return Scores(rows, stored_overlaps(metrics) + [_UNCHECKED] * is_unchecked + origins + losses)
 
 
 def _tagger(config: SetConfig, tokenizer: Any) -> str | None:
@@ -201,6 +208,8 @@ def _limits(config: SetConfig, tokenizer: Any, form: str) -> Iterator[str]:
         yield "These scores alone do not show that grammar helps. That would take a baseline and several seeds."
     if config.uses_grammar and form == "bert":
         yield "The tags are passed in `token_type_ids`. With plain BERT's token types, the answers are wrong."
+    if form == "bert" and config.pooling == "mean":
+        yield "Its last layer only takes the mean over the tokens. Do not fine-tune it, or use its tokens' vectors."
     if config.marks_predicate:
         yield "It labels the roles of one predicate, whose pieces must have token type 1. A pipeline cannot set that."
     yield "It carries the biases of its training data, whose terms may also apply to it."

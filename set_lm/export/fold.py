@@ -99,7 +99,7 @@ def fold(model: Any) -> Any:
         weights[name] = replaced.get(weight, weight)
     if _is_sequence_classifier(config) and config.pooling == "mean":
         weights = with_mean_pooling_layer(weights, config, _stock_pooler_act(config))
-        settings["num_hidden_layers"] += 1
+        settings |= {"num_hidden_layers": config.num_hidden_layers + 1, "has_pooling_layer": True}
     if _needs_electra(config):
         return stock_electra(head, settings | {"embedding_size": config.embedding_width}, weights).eval()
     bert = getattr(transformers, f"Bert{head}")(transformers.BertConfig(**settings))

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from set_lm.checkpoints.loading import load_config, load_for_new_task
+from set_lm.checkpoints.loading import load_base_config, load_config, load_for_new_task
 from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
 from set_lm.errors import UserError, first_difference
@@ -39,7 +39,7 @@ def _grammar_settings(config: FinetuneConfig) -> dict[str, str]:
 
 def starting_shape(config: FinetuneConfig) -> SetConfig:
     """The base model's config, with the grammar that the job asks for."""
-    shape = load_config(config.model)
+    shape = load_base_config(config.model)
     shape.update(_grammar_settings(config))
     return shape
 

@@ -27,7 +27,6 @@ METRICS = {  # the main one comes first
     MULTI_LABEL: ("macro_f1", "micro_f1", "exact_match"),
     REGRESSION: ("pearson", "spearmanr", "mae", "rmse"),
 }
-CLASS_METRICS = METRICS[SINGLE_LABEL]
 
 
 def _listed(labels: list[str]) -> str:

@@ -57,7 +57,8 @@ def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
-    if np.ptp(a) == 0 or np.ptp(b) == 0:
+    is_drawn = weights > 0
+    if np.ptp(a[is_drawn]) == 0 or np.ptp(b[is_drawn]) == 0:
         return 0.0
     covariance = np.cov(a, b, aweights=weights)
     return float(_ratio(covariance[0, 1], np.sqrt(covariance[0, 0] * covariance[1, 1])))

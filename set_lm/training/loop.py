@@ -180,8 +180,7 @@ class _Run:
         self._window.zero_()
         self._timed_tokens, self._timed_seconds = 0, 0.0
         self._status = f"  loss {next(iter(losses.values())):.3f}  {rate:,.0f} tokens/s"
-        if validates:
-            scores = training.validate()
+        if validates and (scores := training.validate()):  # a fit without a dev set has none
             line |= {f"validation_{name}": score for name, score in scores.items()}
             self._runtime.say(
                 f"step {self.step:,}: validation " + "  ".join(f"{n} {shown_score(n, s)}" for n, s in scores.items())

@@ -43,3 +43,9 @@ def test_multi_label_metrics_equal_scikit_learns_also_when_resampled():
     assert (
         LabelSets([{0}, {1}], [set(), set()], ["a", "b"]).details("row")["warning"] == "predicts no label for every row"
     )
+
+
+@pytest.mark.parametrize("metric", ["pearson", "spearmanr"])
+def test_a_bootstrap_sample_that_repeats_one_example_has_no_correlation(metric):
+    values = np.array([1.5, 2.5, 9.1])
+    assert score(metric, values, values, np.array([0.0, 3.0, 0.0])) == 0
