@@ -16,7 +16,7 @@ from set_lm.training.runtime import Runtime
 
 from .recipe import class_weights
 
-_MOST_TOKENS = 100_000  # of a larger training set, a sample is enough for a start
+_SAMPLE_ROWS, _SAMPLE_TOKENS = 3_000, 100_000  # a sample that has both is enough for a start
 # L2 penalties, beside the summed loss on features of unit length. The first is strong on purpose: a head that is
 # already sure of every training row would leave fine-tuning no gradient.
 _STARTING_PENALTY, _FINAL_PENALTY = 1.0, 0.1
@@ -30,17 +30,21 @@ def fit_starting_head(model: Any, examples: Examples, runtime: Runtime) -> None:
 
 def needs_refit(training_set: Examples) -> bool:
     """In a short run the head does not keep up with the features. In a long one it does, and is left as it is."""
-    return bool(training_set.lengths.sum() <= _MOST_TOKENS)
+    return len(_sample(training_set)) == len(training_set)
 
 
 def refit_head(model: Any, examples: Examples, runtime: Runtime) -> None:
     _fit_head(model, examples, runtime, _FINAL_PENALTY)
 
 
+def _sample(examples: Examples) -> np.ndarray:
+    order = np.random.default_rng(0).permutation(len(examples))
+    return order[: max(_SAMPLE_ROWS, int(np.searchsorted(np.cumsum(examples.lengths[order]), _SAMPLE_TOKENS)) + 1)]
+
+
 def _fit_head(model: Any, examples: Examples, runtime: Runtime, penalty: float) -> None:
     """Set the weight and the bias of `model.classifier`. Every process must call this."""
-    order = np.random.default_rng(0).permutation(len(examples))
-    chosen = order[: np.searchsorted(np.cumsum(examples.lengths[order]), _MOST_TOKENS) + 1]
+    chosen = _sample(examples)
     model.to(runtime.device)
 
     def features_of(micro_batch: Examples, batch: Batch) -> Tensor:

@@ -27,8 +27,9 @@ def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:
 
 def default_rate(width: int, config: FinetuneConfig) -> float:
     """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on the plain rule."""
-    at_width_768 = 1e-4 if config.train.recipe == "adaptive" and isinstance(config, BioConfig) else 3e-5
-    return float(f"{at_width_768 * (768 / width) ** 1.5:.1g}")
+    if config.train.recipe == "adaptive" and isinstance(config, BioConfig):
+        return float(f"{1e-4 * 768 / width:.1g}")
+    return float(f"{3e-5 * (768 / width) ** 1.5:.1g}")
 
 
 def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> d
     if config.train.recipe == "plain":
         return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes)}
     if labels_spans:
-        batch_size, least_epochs, least_steps = 8 if examples < 200 else 16 if examples < 5_000 else 32, 6, 300
+        batch_size, least_epochs, least_steps = 16 if examples < 5_000 else 32, 8, 400
     else:
         batch_size, least_epochs, least_steps = 16 if examples < 2_000 else 32, 3, 48
     batch_size = config.train.batch_size or max(batch_size, processes)

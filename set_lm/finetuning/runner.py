@@ -101,7 +101,7 @@ class Runner:
         objective: Objective = TaskObjective(model, data.task.loss)
         if adapts_classifier(config):
             fit_starting_head(model, examples, runtime)
-            model.get_input_embeddings().requires_grad_(False)  # a few rows cannot improve them, and they are slow
+            model.get_input_embeddings().requires_grad_(False)  # updating them would be much of a step's time
             if (weights := class_weights(examples.labels, model.config.num_labels)) is not None:
                 objective = BalancedObjective(model, weights)
         validate = None if data.folds else partial(self._validate, model)

@@ -260,7 +260,7 @@ def _label_notes(file: LabelledFile, task: Classification, name: str) -> list[st
     if {"-1", "0"} <= counts.keys() and "-2" not in counts:
         notes.append("The label -1 is a class here. If it marks rows without a label, empty those cells.")
     is_numbered = file.kind == "single" and all(map(str.isdecimal, counts))
-    if is_numbered and len(counts) > _MOST_RATINGS and int(task.labels[-1]) > len(counts):
+    if is_numbered and len(counts) > _MOST_RATINGS:
         notes.append(
             f"Each of the {len(counts):,} numbers is a class here. If they are amounts, pass --kind regression."
         )

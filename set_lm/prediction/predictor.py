@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,7 +31,8 @@ class Predictor:
     `tagger` replaces the model's own. If it is `given`, each text must be a `predictor.tokenizer.tagged(words, tags)`.
     """
 
-    def __init__(self, name: str, top_k: int | None = None, tagger: str | None = None) -> None:
+    def __init__(self, name: str | Path, top_k: int | None = None, tagger: str | None = None) -> None:
+        name = str(name)
         if top_k is not None and top_k < 1:
             raise UserError(f"--top_k is {top_k}; it must be at least 1.")
         config = load_config(name)

@@ -24,7 +24,10 @@ def test_the_folds_fit_their_heads_again_only_if_the_saved_model_does(cli, bert,
     command = ("finetune", "classify", "--model", bert, "--data", data, "--train.epochs", 1, "--out")
     cli(*command, tmp_path / "small")
     assert len(refitted) == 4
-    monkeypatch.setattr(linear_probe, "_MOST_TOKENS", max(refitted) - 1)  # each fold is within it, and the file is not
+    monkeypatch.setattr(linear_probe, "_SAMPLE_ROWS", 1)
+    monkeypatch.setattr(
+        linear_probe, "_SAMPLE_TOKENS", max(refitted) - 99
+    )  # each fold is within it, and the file is not
     cli(*command, tmp_path / "larger")
     assert len(refitted) == 4
 
