@@ -123,8 +123,8 @@ def read_file(
         elif layout is None and has_tagged_words(top):
             raise UserError(
                 f"{path} has a word and its tag on each line, and each line would become a sentence. Save its "
-                "sentences as plain text or CoNLL-U, or read its tags with --tagger given. If it is prose after all, "
-                "name its --layout."
+                "sentences as plain text or CoNLL-U, or read its tags: with --tagger given in `prepare`, and with "
+                "--tag_column in `vocabulary`. If it is prose after all, name its --layout."
             )
         else:
             yield from _read_plain_text(lines, layout)

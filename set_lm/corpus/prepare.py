@@ -23,7 +23,7 @@ from .corpus_tags import corpus_tagging, inputs_checked_for_english
 from .documents import was_misread_by_first_release
 from .merge import merge
 from .shards import BLOCKS, MANIFEST, TOKENIZER, Corpus, Manifest, read_manifest
-from .sources import Source, open_source, require_options_apply
+from .sources import Source, open_source, require_options_apply, without_treebank_notices
 from .tagging import BlockTagger
 
 if TYPE_CHECKING:
@@ -99,7 +99,11 @@ def prepare(config: PrepareConfig) -> dict[str, Any] | None:
 
 def _comparable(recipe: dict[str, Any]) -> dict[str, Any]:
     """What must match for a rerun. A source may have moved, so it is identified by its position, not its name."""
-    sources = {f"source {i}": {**source, "name": None} for i, source in enumerate(recipe["sources"], start=1)}
+    # The first release also read the licence beside CoNLL-U files, and so its manifests list that.
+    sources = {
+        f"source {number}": {**source, "name": None, "files": without_treebank_notices(source.get("files", {}))}
+        for number, source in enumerate(recipe["sources"], start=1)
+    }
     return {"tokenizer": recipe["tokenizer"]["fingerprint"], **recipe["settings"], "sources": len(sources), **sources}
 
 

@@ -14,10 +14,11 @@ import yaml
 from jsonargparse import ArgumentError
 
 from set_lm.data.columns import find_columns
+from set_lm.data.conllu import CONLLU_SUFFIX
 from set_lm.data.folders import is_about_the_data, is_bookkeeping
 from set_lm.data.given_tags import words_column
 from set_lm.data.reading import Reading, excerpt
-from set_lm.data.tables import BINARY_SUFFIXES, UNREADABLE_TABLE_SUFFIXES
+from set_lm.data.tables import BINARY_SUFFIXES, TABLE_SUFFIXES, UNREADABLE_TABLE_SUFFIXES
 from set_lm.data.textfile import COMPRESSIONS, codec_named, format_suffix
 from set_lm.errors import UserError
 from set_lm.hub import HUB_PREFIX, open_dataset, stream_rows
@@ -37,6 +38,7 @@ _USUAL_HUB_FILE_CHARS = 500_000_000
 _PASSAGES_SEARCHED = 20  # for an example that is not empty
 _HUB_OPTIONS = ("hub_config", "split", "revision")
 _NOT_PLAIN_TEXT = (".html", ".htm", *UNREADABLE_TABLE_SUFFIXES)
+_DATA_SUFFIXES = (CONLLU_SUFFIX, ".conll", *TABLE_SUFFIXES)  # such a file is data, even if it is named `licences`
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,7 @@ def open_source(name: str, config: PrepareConfig) -> Source:
     if hub_dataset := location.removeprefix(HUB_PREFIX) if location.startswith(HUB_PREFIX) else None:
         files, inputs, description = _hub_inputs(hub_dataset, options, is_tagged)
     else:
-        paths = _local_files(location, Path(config.out))
-        if is_tagged and len(paths) > 1:  # a treebank's folder has a licence, which has no tags
-            paths = {name: path for name, path in paths.items() if not is_about_the_data(path)} or paths
+        paths = without_treebank_notices(_local_files(location, Path(config.out)), is_tagged)
         files, inputs = _local_inputs(location, paths, options, is_tagged)
         local_files = {path: _encoding_of(path, options.encoding) for path in paths.values()}
         description = partial(_describe_files, local_files, options, is_tagged)
@@ -88,6 +88,15 @@ def open_source(name: str, config: PrepareConfig) -> Source:
     source = Source(name, record, inputs, description, local_files, is_tagged)
     require_options_apply(SourceOptions(**own), [source], prefix=f"In {file}, ")
     return source
+
+
+def without_treebank_notices(files: dict[str, Any], is_tagged: bool = False) -> dict[str, Any]:
+    """`files`, which are keyed by name, without the licence and the README if the others are tagged or CoNLL-U."""
+    suffixes = {name: format_suffix(Path(name)) for name in files}
+    if not (is_tagged or CONLLU_SUFFIX in suffixes.values()):
+        return files
+    notices = {name for name in files if is_about_the_data(Path(name)) and suffixes[name] not in _DATA_SUFFIXES}
+    return {name: file for name, file in files.items() if name not in notices} or files
 
 
 def require_options_apply(options: SourceOptions, sources: list[Source], prefix: str = "--") -> None:
