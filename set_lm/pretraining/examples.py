@@ -40,12 +40,13 @@ class Masker:
         """`tokens` and `tags` hold all segments concatenated, and `lengths` has the shape (examples, segments)."""
         template = self.templates[lengths.shape[1]]
         all_tokens, segments = template.lay_out(lengths)
-        sizes, places = lengths.sum(1) + template.special_count, np.flatnonzero(all_tokens == TEXT)
+        is_text = all_tokens == TEXT
+        sizes, places = lengths.sum(1) + template.special_count, np.flatnonzero(is_text)
         all_tags = np.full(len(all_tokens), NONE_TAG_ID, tags.dtype)
         all_tokens[places], all_tags[places] = tokens, tags
         all_tags[places[np.cumsum(lengths) - lengths.ravel()]] |= WORD_START  # a segment always starts with a word
         settings = (self.rate, self.mask_id, *self.replacements)
-        ids, grammar, targets = mask_words(all_tokens, all_tags, sizes, keys, *settings)
+        ids, grammar, targets = mask_words(all_tokens, all_tags, is_text, sizes, keys, *settings)
         return Examples(sizes, labels, ids, segments, grammar, token_labels=targets)
 
     def draw(self, sampler: PairSampler, first: int, count: int) -> LazyExamples:

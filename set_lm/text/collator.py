@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .masking import mask_words
-from .tags import MASK_TAG_ID, NONE_TAG_ID, WORD_START, packed
+from .tags import MASK_TAG_ID, WORD_START, packed
 
 
 class MaskingCollator:
@@ -14,6 +14,7 @@ class MaskingCollator:
 
     def __init__(self, tokenizer: Any, mask_rate: float = 0.15) -> None:
         self._tokenizer, self._rate = tokenizer, mask_rate
+        self._around_texts = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id]
         pieces = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
         self._continues_word = np.array([piece.startswith("##") for piece in pieces])
         self._is_mark = np.array([len(piece) == 1 and not piece.isalnum() for piece in pieces])
@@ -28,11 +29,11 @@ class MaskingCollator:
         tags = packed(batch["grammar_ids"].astype(self._tokenizer.tag_set.dtype).ravel())
         # The pieces of "well-known" or "n't" have no ##. They are one word if punctuation joins equal tags.
         is_joined = (tags == np.roll(tags, 1)) & (self._is_mark[tokens] | self._is_mark[np.roll(tokens, 1)])
-        is_text = tags != NONE_TAG_ID
+        is_text = ~np.isin(tokens, self._around_texts)
         tags[is_text & ~is_joined & ~self._continues_word[tokens]] |= WORD_START
         keys, lengths = np.array([random.getrandbits(63) for _ in features]), np.full(shape[0], shape[1])
         settings = (self._rate, self._tokenizer.mask_token_id, tokens[is_text], tags[is_text])
-        masked = mask_words(tokens, tags, lengths, keys, *settings)
+        masked = mask_words(tokens, tags, is_text, lengths, keys, *settings)
         if "dependency_ids" in batch:
             batch["dependency_ids"][(masked[0] != tokens).reshape(shape)] = MASK_TAG_ID
         for name, values in zip(("input_ids", "grammar_ids", "labels"), masked, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 
 from .numba_cache import njit
 from .randomness import mix, uniform
-from .tags import MASK_TAG_ID, NONE_TAG_ID, WORD_START, unpacked
+from .tags import MASK_TAG_ID, WORD_START, unpacked
 
 IGNORED = -100
 _MASKED, _REPLACED = 0.8, 0.9  # cumulative: 80% of the chosen words are masked, 10% replaced and 10% kept
@@ -15,6 +15,7 @@ _unpacked = njit(cache=True)(unpacked)
 def mask_words(
     tokens: np.ndarray,
     tags: np.ndarray,
+    is_text: np.ndarray,
     lengths: np.ndarray,
     keys: np.ndarray,
     rate: float,
@@ -24,7 +25,8 @@ def mask_words(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ids, grammar ids and labels of packed sequences. Each sequence is masked by its own random key.
 
-    `tags` have `WORD_START` on each word's first piece. A replacement is drawn from `other_tokens`, and brings its tag.
+    `tags` have `WORD_START` on each word's first piece. `is_text` is false for special tokens, which their tag cannot
+    tell from a word without one. A replacement is drawn from `other_tokens`, and brings its tag.
     """
     ids, grammar, labels = tokens.copy(), _unpacked(tags).astype(tags.dtype), np.full(len(tokens), IGNORED, np.int32)
     start = 0
@@ -42,7 +44,7 @@ def mask_words(
                 words, wanted = words - 1, wanted - is_chosen
                 # All pieces of a word share one outcome, since a kept piece would reveal the tag of a masked one.
                 outcome = uniform(key, counter + 1) if is_chosen else 1.0
-            if outcome < 1 and tags[i] != NONE_TAG_ID:
+            if outcome < 1 and is_text[i]:
                 labels[i] = tokens[i]
                 if outcome < _MASKED:
                     ids[i], grammar[i] = mask_id, MASK_TAG_ID

@@ -78,7 +78,8 @@ class TagSet:
     def extended(self, tags: Iterable[str]) -> "TagSet":
         """This set, with the lowest free ids for the `tags` that it lacks. Id 0 is left to BERT's padding."""
         free = (row for row in count(1) if row not in self.tokens)
-        return TagSet(self.ids | dict(zip(sorted(set(tags) - self.ids.keys()), free, strict=False)))
+        new = sorted(set(tags) - self.ids.keys() - {NO_TAG})
+        return TagSet(self.ids | dict(zip(new, free, strict=False)))
 
     @cached_property
     def tokens(self) -> dict[int, str]:

@@ -1,7 +1,13 @@
+import json
+
+import numpy as np
 import pytest
 
+from set_lm.corpus.shards import Corpus
+from set_lm.pretraining.examples import Masker
+from set_lm.pretraining.pairs import PairSampler
 from tests import made_up, tagged_data
-from tests.helpers import json_lines, main, read_json
+from tests.helpers import contents, json_lines, main, read_json
 
 ROWS = tagged_data.sentences(60)
 
@@ -70,3 +76,38 @@ def test_any_spacy_pipeline_gives_its_own_words_and_tags(cli, prepare, tmp_path)
     pipeline.to_disk(tmp_path / "pipeline")
     prepare(path, "--tagger", f"spacy:{tmp_path / 'pipeline'}")
     assert word_tags(cli, tmp_path / "out") == [["NOUN", "NOUN", "NOUN", "PUNCT"]] * 30
+
+
+def test_a_treebanks_notices_are_not_its_text(cli, prepare, tmp_path):
+    (folder := tmp_path / "treebank").mkdir()
+    for name in ("LICENSE.txt", "README.md"):
+        (folder / name).write_text("Anyone may use this.")
+    tagged_data.write(folder / "a.conllu", ROWS[:30])
+    tagged_data.write(folder / "licences.conllu", ROWS[30:])
+    cli("vocabulary", folder, "--size", 300, "--out", tmp_path / "vocabulary")
+    assert read_json(tmp_path / "vocabulary/vocabulary.json")["words"] == 6 * len(ROWS)
+    for out, options in {"given": ["--tagger", "given"], "out": []}.items():
+        prepare(folder, *options, out=out)
+        manifest = read_json(tmp_path / out / "manifest.json")
+        assert manifest["counts"]["sentences"]["read"] == len(ROWS)
+
+    del manifest["reader_version"]  # as the first release wrote it
+    manifest["sources"][0]["files"]["LICENSE.txt"] = "its checksum"
+    (tmp_path / "out/manifest.json").write_text(json.dumps(manifest))
+    before = contents(tmp_path / "out")
+    prepare(folder)
+    assert contents(tmp_path / "out") == before
+
+
+def test_a_word_without_a_tag_is_masked_whole(prepare, tmp_path):
+    rows = [([*words, "opened"], ["X", *"_" * 6], *rest) for words, _, *rest in ROWS]
+    prepare(tagged_data.write(tmp_path / "a.jsonl", rows), "--tagger", "given")
+    corpus = Corpus.open(tmp_path / "out")
+    tokenizer, sampler = corpus.load_tokenizer(), PairSampler(corpus, "train", 0, 64)
+    assert list(tokenizer.tag_ids) == ["X"]
+    in_pretraining = Masker.of(sampler, tokenizer, 0.5).draw(sampler, 0, 40).build(np.arange(40)).token_labels
+    under_trainer = tokenizer.masking_collator(0.5)([tokenizer(tokenizer.tagged(*row[:2])) for row in rows])["labels"]
+    first, second = tokenizer("opened", add_special_tokens=False, with_tags=False)["input_ids"]
+    for labels in (in_pretraining, under_trainer.numpy().ravel()):
+        places = np.flatnonzero(labels == first)
+        assert len(places) and (labels[places + 1] == second).all() and tokenizer.sep_token_id not in labels
