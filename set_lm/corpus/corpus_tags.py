@@ -10,7 +10,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 
 from set_lm.checkpoints.tag_sets import Tagging
-from set_lm.data.english import check_english
+from set_lm.data.english import CHARS_SAMPLED, check_english
 from set_lm.data.given_tags import count_tags, shown_tags
 from set_lm.errors import UserError
 from set_lm.progress import counted, say
@@ -19,7 +19,7 @@ from set_lm.text.given_annotator import GIVEN
 from .documents import Passage, read_file
 from .sources import Input, Source
 
-_SOURCES_SAMPLED, _FILES_SAMPLED, _CHARS_SAMPLED = 10, 3, 20_000
+_SOURCES_SAMPLED, _FILES_SAMPLED = 10, 3
 
 
 def corpus_tagging(saved: Tagging, tagger: str, sources: list[Source]) -> Tagging:
@@ -66,7 +66,7 @@ def _typical(files: list[Path]) -> list[Path]:
 
 def _start(passages: Iterator[Passage]) -> list[Passage]:
     taken, size = [], 0
-    while size < _CHARS_SAMPLED and (passage := next(passages, None)):
+    while size < CHARS_SAMPLED and (passage := next(passages, None)):
         taken.append(passage)
         size += len(passage.text) + 1
     return taken

@@ -6,6 +6,7 @@ All of them move whole groups of examples, so that copies of an example (see `le
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -85,3 +86,8 @@ def random_holdouts(groups: np.ndarray, splits: list[str], share: float, seed: i
     members = {TRAIN: order[len(splits) * size :]}
     members |= {split: order[n * size : (n + 1) * size] for n, split in enumerate(splits)}
     return {split: np.isin(groups, members[split]) for split in members}
+
+
+def texts_of(split: Any) -> list[tuple[str, ...]]:
+    """The texts of a `TextSplit`, or the words of each labelled sentence joined into a text."""
+    return split.texts if isinstance(split, TextSplit) else [(" ".join(sentence.words),) for sentence in split]

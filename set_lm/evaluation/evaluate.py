@@ -10,9 +10,10 @@ import numpy as np
 
 from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.data.batches import LazyExamples
+from set_lm.data.english import check_english
 from set_lm.data.given_tags import given_tags_of, unknown_tag_notes
 from set_lm.data.leaks import ModelView, copy_groups, overlaps_between
-from set_lm.data.splits import TEST, TRAIN, VALIDATION, TextSplit
+from set_lm.data.splits import TEST, TRAIN, VALIDATION, TextSplit, texts_of
 from set_lm.errors import UserError
 from set_lm.finetuning.confusion_plot import write_confusion_plots
 from set_lm.finetuning.labelled_data import LabelledData
@@ -25,7 +26,7 @@ from set_lm.storage.files import digest_of, write_json
 from set_lm.tasks.classification import Classification
 from set_lm.tasks.registry import task_class
 from set_lm.tasks.span_labelling import SpanLabelling
-from set_lm.tasks.task import Answer, Text
+from set_lm.tasks.task import Answer
 from set_lm.training.config import TrainConfig
 from set_lm.training.run_folder import METRICS, MODEL_FILES, claimed
 from set_lm.training.runtime import Runtime
@@ -45,6 +46,8 @@ def evaluate(config: EvaluateClassifyConfig | EvaluateBioConfig) -> dict[str, An
     runtime.on_main(lambda: _require_fitting_head(config))
     predictor = Predictor(config.model, tagger=config.tagger)
     data = _read(config, predictor)
+    if (tagger := predictor.english_tagger) and runtime.is_main:
+        check_english([text[0] for text in texts_of(data.inputs)], Path(config.data).name, tagger, may_go_on=True)
     if config.out is None:
         return _score(config.model, predictor, data, runtime)[0]
     out = Path(config.out).expanduser()
@@ -79,7 +82,7 @@ def _identity(model: str, data: ScoredSet) -> dict[str, Any]:
     """What the results in a folder are about. Those of another model or of other data are never overwritten."""
     return {
         "evaluated model": f"the weights {model_fingerprint(model)}",
-        "data": f"the examples {digest_of([_texts(data.inputs), data.gold])}",
+        "data": f"the examples {digest_of([texts_of(data.inputs), data.gold])}",
         MODEL_FILES: file_fingerprints(model),
     }
 
@@ -87,10 +90,6 @@ def _identity(model: str, data: ScoredSet) -> dict[str, Any]:
 def _tags_identity(config: EvaluateClassifyConfig | EvaluateBioConfig, data: ScoredSet) -> dict[str, Any]:
     given = given_tags_of(data.inputs)
     return {"tags": f"{config.tagger or 'given'} {digest_of(given)}"} if given or config.tagger else {}
-
-
-def _texts(split: Any) -> list[Text]:
-    return split.texts if isinstance(split, TextSplit) else [(" ".join(sentence.words),) for sentence in split]
 
 
 def _score(name: str, predictor: Any, data: ScoredSet, runtime: Runtime) -> tuple[dict[str, Any], list[Answer]]:
@@ -141,8 +140,8 @@ def _baselines(trained: LabelledData, data: ScoredSet) -> dict[str, AnswersBySpl
 def _overlaps(trained: LabelledData, data: ScoredSet, view: ModelView) -> list[str]:
     """Count the scored texts that the model was trained on, or that helped to choose it."""
     splits = [TRAIN] if trained.folds else [TRAIN, VALIDATION]  # with folds, the dev rows are training rows too
-    seen = {split: _texts(trained.splits[split]) for split in splits}
-    groups = copy_groups(seen | {TEST: _texts(data.inputs)}, view)
+    seen = {split: texts_of(trained.splits[split]) for split in splits}
+    groups = copy_groups(seen | {TEST: texts_of(data.inputs)}, view)
     return [line for split in seen for line in overlaps_between({split: groups[split], TEST: groups[TEST]})]
 
 

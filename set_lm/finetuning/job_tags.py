@@ -11,13 +11,14 @@ from set_lm.checkpoints.tag_sets import Tagging, resolved_tagger
 from set_lm.data.english import check_english
 from set_lm.data.given_tags import given_tags_of, shown_tags, unknown_tag_notes
 from set_lm.data.reading import listed
-from set_lm.data.splits import TRAIN, TextSplit
+from set_lm.data.splits import TRAIN, texts_of
 from set_lm.data.word_lines import NEEDS_TAGS, TagColumn
 from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
 from set_lm.progress import say
 from set_lm.text.annotators import ENGLISH_TAGGERS
 from set_lm.text.given_annotator import GIVEN
+from set_lm.text.tags import PENN_TAGS
 from set_lm.training.run_folder import read_run
 
 from .config import BioConfig, ClassifyConfig, FinetuneConfig
@@ -44,9 +45,9 @@ def job_tagging(config: FinetuneConfig, shape: SetConfig, splits: Mapping[str, A
     if splits and shape.uses_grammar and tagger in ENGLISH_TAGGERS:
         # --tagger cannot choose dependency labels, and a run that has started must be able to finish.
         may_go_on = bool(config.tagger or not shape.reads_tags or read_run(Path(config.out).expanduser()))
-        check_english(_texts(splits[TRAIN]), "The training text", tagger, may_go_on)
-    if not shape.reads_tags:
-        return saved._replace(tagger=tagger)
+        check_english([text[0] for text in texts_of(splits[TRAIN])], "The training text", tagger, may_go_on)
+    if not shape.reads_tags:  # the tagger may still have to find verbs, and so needs its own tag set
+        return Tagging(tagger, PENN_TAGS)
 
     counts = {name: Counter(chain.from_iterable(given_tags_of(split))) for name, split in splits.items()}
     given = counts.get(TRAIN, Counter())
@@ -65,9 +66,3 @@ def job_tagging(config: FinetuneConfig, shape: SetConfig, splits: Mapping[str, A
         for note in chain(*(unknown_tag_notes(tagging.tag_set, counts[name], f"the {name} set") for name in counts)):
             say(note)
     return tagging
-
-
-def _texts(split: Any) -> list[str]:
-    if isinstance(split, TextSplit):
-        return [text[0] for text in split.texts]
-    return [" ".join(sentence.words) for sentence in split]

@@ -12,6 +12,7 @@ import yaml
 
 from set_lm.checkpoints.finding import FINAL, model_folder
 from set_lm.data.columns import Column, has_columns, is_blank
+from set_lm.data.english import CHARS_SAMPLED, check_english
 from set_lm.data.given_tags import count_tags, unknown_tag_notes
 from set_lm.data.labelled_file import PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
 from set_lm.data.labels import cell_text
@@ -88,6 +89,17 @@ def with_tags_checked(inputs: Iterator[Input], tag_set: TagSet, name: str) -> It
         yield one
     for note in unknown_tag_notes(tag_set, counts, name):
         say(note)
+
+
+def with_language_checked(inputs: Iterator[Input], tagger: str, name: str) -> Iterator[Input]:
+    """Say so if the first inputs are plainly not English. None is held back for that, since a user may be typing."""
+    sample, size = [], 0
+    while size < CHARS_SAMPLED and (one := next(inputs, None)):
+        yield one
+        sample.append(one.text[0])
+        size += len(one.text[0]) + 1
+    check_english(sample, name, tagger, may_go_on=True)
+    yield from inputs
 
 
 def _own_cells(header: Iterable[Any], cells: Iterable[Any], reserved: frozenset[str]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from set_lm.hardware.devices import require_working_gpu
 from set_lm.settings.taggers import require_tagger
 from set_lm.tasks.registry import task_class
 from set_lm.tasks.task import Answer, Text, text_fields
+from set_lm.text.annotators import ENGLISH_TAGGERS
 from set_lm.text.given_annotator import GIVEN
 from set_lm.text.tagged_text import TaggedText
 
@@ -43,7 +44,9 @@ class Predictor:
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:
             self.tokenizer = load_tokenizer(name, with_tags=config.uses_grammar)
+        used_tagger = self.tokenizer.tagger if config.uses_grammar else None
         self.needs_given_tags = getattr(self.tokenizer, "tagger", None) == GIVEN
+        self.english_tagger = used_tagger if used_tagger in ENGLISH_TAGGERS else None
         self.model = load_trained(self.task.head, name)
         if torch.cuda.is_available():
             require_working_gpu(torch.device("cuda"))

@@ -21,7 +21,15 @@ from set_lm.tasks.task import Answer, Task, text_fields
 from set_lm.text.tagged_text import untagged
 
 from .config import PredictConfig
-from .inputs import Input, columns_named_in_run, has_table, read_rows, read_texts, with_tags_checked
+from .inputs import (
+    Input,
+    columns_named_in_run,
+    has_table,
+    read_rows,
+    read_texts,
+    with_language_checked,
+    with_tags_checked,
+)
 from .output import json_line, readable
 from .predictor import Predictor
 from .table_writers import TABLE_WRITERS
@@ -68,6 +76,8 @@ def predict(config: PredictConfig) -> None:
         inputs = read_texts(path, config.encoding, task.takes_pairs)
         # Standard input and a pipe can be read only once.
         preview = read_texts(path, config.encoding, task.takes_pairs) if path and path.is_file() else iter(())
+    if predictor.english_tagger:
+        inputs = with_language_checked(inputs, predictor.english_tagger, path.name if path else "Standard input")
     batches = (list(zip(batch, predictor([one.text for one in batch]), strict=True)) for batch in as_they_come(inputs))
 
     if out is None:
