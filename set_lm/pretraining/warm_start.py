@@ -27,6 +27,7 @@ from set_lm.errors import UserError
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import SetModel
 from set_lm.model.heads import SetForPreTraining
+from set_lm.text.tags import MASK_TAG_ID, NONE_TAG_ID
 from set_lm.text.tokenizer import SetTokenizer
 
 from .config import ModelConfig
@@ -69,7 +70,7 @@ def starting_model(
         if not is_resuming and not is_extended:
             _require_same_ids(config.continue_from, theirs, tokenizer, corpus)
         model, new_weights = load_for_new_task(SetForPreTraining, config.continue_from, **settings)
-        _zero_new_tags(model.bert, config.continue_from, tokenizer)
+        _carry_over_tags(model.bert, config.continue_from, tokenizer)
         has_new_head = lacks_mlm_head(model, new_weights)
         if is_extended:
             add_pieces(model, tokenizer, theirs)
@@ -98,15 +99,29 @@ def _grammar_settings(config: ModelConfig, tokenizer: SetTokenizer) -> dict[str,
     return table | {"grammar": "none", "grammar_table_size": max(tokenizer.tag_set.size, SetConfig.grammar_table_size)}
 
 
-def _zero_new_tags(encoder: SetModel, name: str, tokenizer: SetTokenizer) -> None:
-    """Tags that the earlier model `name` did not read in the same way, and by the same id, have no effect at first."""
-    earlier, learned = load_config(name), Tagging.saved_with(name).tag_set
-    new_ids = [row for tag, row in tokenizer.tag_set.ids.items() if learned.ids.get(tag) != row]
-    if tokenizer.has_tag_rows:
-        encoder.get_input_embeddings().weight[_tag_rows(tokenizer) if earlier.grammar == "none" else new_ids] = 0
-    earlier_table = (earlier.grammar_table, earlier.grammar_fusion, earlier.grammar_at)
-    if encoder.grammar_table is not None:
-        encoder.grammar_table.weight[new_ids if earlier_table == ("pos", "add", "input") else slice(None)] = 0
+def _carry_over_tags(encoder: SetModel, name: str, tokenizer: SetTokenizer) -> None:
+    """A tag keeps the vector that the earlier model `name` has for that name. Any other has no effect at first.
+
+    Its id may have changed, and so may the size of the table, or whether the vocabulary has room for the tags.
+    """
+    table = encoder.get_input_embeddings() if tokenizer.has_tag_rows else encoder.grammar_table
+    if table is None:
+        return
+    table.weight[list(tokenizer.tag_set.tokens)] = 0
+    if (vectors := _learned_tag_vectors(name)) is not None:
+        learned, special = Tagging.saved_with(name).tag_set.ids, [MASK_TAG_ID, NONE_TAG_ID]
+        rows = {row: learned[tag] for tag, row in tokenizer.tag_set.ids.items() if tag in learned}
+        table.weight[[*special, *rows]] = vectors[[*special, *rows.values()]]
+
+
+def _learned_tag_vectors(name: str) -> Tensor | None:
+    """The table that holds a model's tag vectors, or None unless the model adds such vectors to its input."""
+    config = load_config(name)
+    has_added_table = (config.grammar_table, config.grammar_fusion, config.grammar_at) == ("pos", "add", "input")
+    if config.grammar == "none" and not has_added_table:
+        return None
+    encoder, _ = load_model(SetModel, name, num_hidden_layers=0)
+    return (encoder.grammar_table if config.grammar == "none" else encoder.get_input_embeddings()).weight
 
 
 def _start_new_encoder(encoder: SetModel, config: ModelConfig, corpus: Corpus, tokenizer: SetTokenizer) -> None:

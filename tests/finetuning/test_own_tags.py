@@ -5,10 +5,11 @@ import torch
 
 from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.errors import UserError
-from set_lm.finetuning.config import ClassifyConfig
+from set_lm.finetuning.config import BioConfig, ClassifyConfig
 from set_lm.finetuning.readers import read_data
 from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
 from set_lm.prediction.predictor import Predictor
+from set_lm.text.chars import join
 from tests import tagged_data
 from tests.helpers import TINY_PRETRAINING, json_lines, main, read_json, weights, write_csv
 
@@ -108,6 +109,25 @@ def test_pretraining_goes_on_with_another_tag_set_from_zero(base, bert, tmp_path
     assert before.any() and not after.any()
 
 
+@pytest.mark.parametrize("new_tags", [1, 150])  # with 150, the vocabulary's unused rows no longer hold them all
+def test_pretraining_goes_on_with_the_vectors_of_tags_whose_ids_have_moved(base, bert, tmp_path, new_tags):
+    rows = [(words, [f"A{n % new_tags}", *tags[1:]], *rest) for n, (words, tags, *rest) in enumerate(ROWS)]
+    run = pretrain(tmp_path, bert, rows, "--model.continue_from", base, "--train.lr", 0)
+    old_ids, new_ids = (Tagging.saved_with(str(one)).tag_set.ids for one in (base, run))
+    before = weights(base)["bert.embeddings.word_embeddings.weight"]
+    after = weights(run)["bert.grammar_table.weight" if new_tags > 1 else "bert.embeddings.word_embeddings.weight"]
+    assert old_ids["NOUN"] != new_ids["NOUN"] and not after[new_ids["A0"]].any()
+    assert all(torch.equal(before[old_ids[tag]], after[new_ids[tag]]) for tag in old_ids)
+
+
+def test_a_span_labeller_that_drops_given_tags_still_finds_verbs(base, tmp_path):
+    data = tagged_data.write(tmp_path / "a.jsonl", ROWS)
+    config = BioConfig(model=str(base), data=str(data), out=str(tmp_path / "out"), grammar="none")
+    data = read_data(config)
+    annotation = starting_tokenizer(config, data.task, data.splits).annotator.annotate(*join(["She opened the box."]))
+    assert annotation.is_verb.tolist() == [False, True, False, False, False]
+
+
 @pytest.mark.parametrize("form", ["set", "bert"])
 def test_a_model_with_more_tags_than_free_rows_is_exported(cli, many_tags, tmp_path, form):
     run, rows = many_tags
@@ -126,10 +146,14 @@ def test_a_model_with_more_tags_than_free_rows_is_exported(cli, many_tags, tmp_p
     torch.testing.assert_close(*([one["score"] for one in side] for side in (found, expected)), atol=1e-6, rtol=0)
 
 
-def test_french_gets_english_tags_only_on_request(cli, pretrained, tmp_path):
+def test_french_gets_english_tags_only_on_request(cli, pretrained, tmp_path, capsys):
     rows = [(f"{text} {n}", "ab"[n % 2]) for n in range(10) for text in tagged_data.FRENCH]
     data = write_csv(tmp_path / "a.csv", [("text", "label"), *rows])
     command = ["finetune", "classify", "--model", pretrained, "--data", data, "--train.recipe", "plain", "--out"]
     assert "does not look like English" in cli(*command, tmp_path / "a", fails=True)
     cli(*command, tmp_path / "a", "--tagger", "nltk")
     cli(*command, tmp_path / "b", "--grammar", "none")
+    for model, is_warned in ((tmp_path / "a", True), (tmp_path / "b", False)):
+        for command in (["predict", model, data], ["evaluate", "classify", "--model", model, "--data", data]):
+            assert main(command) == 0
+            assert ("does not look like English" in " ".join(capsys.readouterr().err.split())) == is_warned
