@@ -220,7 +220,8 @@ def _terms(tokenizer: Any, start: str) -> Iterator[str]:
     yield "The code in this folder, if any, is part of set-lm, under the Apache License 2.0."
     source = start.removeprefix("the embeddings of ")
     if _is_hub_name(source):
-        parts = "The vocabulary and the starting " + ("weights" if source == start else "embeddings")
+        weights = "weights" if source == start else "embeddings"
+        parts = f"The vocabulary, except for any pieces that were made for this model, and the starting {weights}"
         is_apache = source.startswith(_APACHE_MODELS)
         yield f"{parts} come from {source}, " + ("under the Apache License 2.0." if is_apache else "whose terms apply.")
     else:
