@@ -20,7 +20,7 @@ from set_lm.data.read_options import ReadOptions
 from set_lm.data.splits import TRAIN
 from set_lm.jobs import run
 
-EPOCHS_BY_SIZE = {50: (20, 60), 300: (8, 20), 2000: (4, 10)}
+EPOCHS_BY_SIZE = {50: (20, 60), 300: (8, 20), 2000: (10,)}
 RATES_BY_WIDTH = {144: (4e-4, 1e-3, 2e-3), 384: (1e-4, 3e-4)}
 DEV_SENTENCES, TEST_SENTENCES = 20, 500  # nothing is chosen on the dev set
 

@@ -16,6 +16,14 @@ def adapts_classifier(config: FinetuneConfig) -> bool:
     return config.train.recipe == "adaptive" and not isinstance(config, BioConfig)
 
 
+def freezes_embeddings(config: FinetuneConfig, examples: int) -> bool:
+    """Updating the token embeddings takes much of a step, and moves the words of a small set away from all others.
+
+    Only a span labeller with many sentences has gained from it.
+    """
+    return adapts_classifier(config) or (config.train.recipe == "adaptive" and examples < 1_000)
+
+
 def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:
     """Weights under which all classes count the same and the average row counts 1. None if `labels` are no classes."""
     if labels.dtype.kind != "i":
@@ -38,7 +46,7 @@ def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> d
     if config.train.recipe == "plain":
         return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes)}
     if labels_spans:
-        batch_size, least_epochs, least_steps = 16 if examples < 5_000 else 32, 8, 400
+        batch_size, least_epochs, least_steps = 16 if examples < 5_000 else 32, 10, 400
     else:
         batch_size, least_epochs, least_steps = 16 if examples < 2_000 else 32, 3, 48
     batch_size = config.train.batch_size or max(batch_size, processes)

@@ -25,7 +25,7 @@ from .labelled_data import LabelledData
 from .linear_probe import fit_starting_head, needs_refit, refit_head
 from .objective import BalancedObjective, TaskObjective, make_training
 from .overlaps import with_overlaps
-from .recipe import adapts_classifier, class_weights, with_schedule
+from .recipe import adapts_classifier, class_weights, freezes_embeddings, with_schedule
 from .starting_point import starting_model
 from .summary import RUNS, write_predictions
 
@@ -99,9 +99,10 @@ class Runner:
         model = starting_model(config, data, self.tokenizer, config.seed)
         record_stage(model, "fine-tuning", public_name(config.model), data.description, config)
         objective: Objective = TaskObjective(model, data.task.loss)
+        if freezes_embeddings(config, len(data.splits[TRAIN])):
+            model.get_input_embeddings().requires_grad_(False)
         if adapts_classifier(config):
             fit_starting_head(model, examples, runtime)
-            model.get_input_embeddings().requires_grad_(False)  # updating them would be much of a step's time
             if (weights := class_weights(examples.labels, model.config.num_labels)) is not None:
                 objective = BalancedObjective(model, weights)
         validate = None if data.folds else partial(self._validate, model)

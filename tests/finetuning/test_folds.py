@@ -25,9 +25,7 @@ def test_the_folds_fit_their_heads_again_only_if_the_saved_model_does(cli, bert,
     cli(*command, tmp_path / "small")
     assert len(refitted) == 4
     monkeypatch.setattr(linear_probe, "_SAMPLE_ROWS", 1)
-    monkeypatch.setattr(
-        linear_probe, "_SAMPLE_TOKENS", max(refitted) - 99
-    )  # each fold is within it, and the file is not
+    monkeypatch.setattr(linear_probe, "_SAMPLE_TOKENS", max(refitted) - 50)  # each fold fits, and the file does not
     cli(*command, tmp_path / "larger")
     assert len(refitted) == 4
 
