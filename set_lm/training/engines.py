@@ -19,6 +19,7 @@ from .token_budget import TokenBudget, is_out_of_memory, lowered
 
 # Given a token budget, returns the number of this process's micro-batches, and the micro-batches themselves.
 MicroBatches = Callable[[int], tuple[int, Iterable[Batch]]]
+_FIRST_SCALE = 2.0**13  # at torch's 2**16, the first steps of the tuned start overflow and are skipped
 _ZERO_SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 
 
@@ -27,7 +28,7 @@ class WeightUpdate:
 
     def __init__(self, optimizer: Optimizer, runtime: Runtime, uses_graphs: bool) -> None:
         self._optimizer, self._clip = optimizer, runtime.config.clip
-        self.scaler = torch.amp.GradScaler(runtime.device.type) if runtime.precision == "fp16" else None
+        self.scaler = torch.amp.GradScaler(runtime.device.type, _FIRST_SCALE) if runtime.precision == "fp16" else None
         self._replayed = Replayed(self._update) if uses_graphs else None
 
     def scaled(self, weights: Tensor) -> Tensor:

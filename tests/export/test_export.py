@@ -162,7 +162,8 @@ def test_the_card_has_the_facts_and_nothing_private_is_exported(cli, runs, tmp_p
     accuracy = read_json(runs["classifier"] / "metrics.json")["validation"]["accuracy"]
     assert card.data.pipeline_tag == "text-classification" and f"| accuracy | {accuracy:.1%} |" in card.text
     assert all(
-        fact in card.text for fact in ("stage: pretraining", "examples from a local file", "epochs: 3", "## Limits")
+        fact in card.text
+        for fact in ("stage: pretraining", "examples from a local file", "recipe: adaptive", "## Limits")
     )
     for data in contents(tmp_path / "out").values():
         for private in (tmp_path_factory.getbasetemp(), ROOT, "secret-reviews", made_up.reviews(1)[0][0]):

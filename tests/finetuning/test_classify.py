@@ -18,7 +18,7 @@ REVIEWS = made_up.reviews(200)
 
 def read(tmp_path, rows, header=("text", "label"), **options):
     data = write_csv(tmp_path / "data.csv", [header, *rows])
-    return read_class_data(ClassifyConfig(model="", out="", data=str(data), **options))
+    return read_class_data(ClassifyConfig(model="", tagger="nltk", out="", data=str(data), **options))
 
 
 def test_labels_as_people_type_them(tmp_path):
@@ -96,7 +96,7 @@ def test_the_name_of_a_class_may_have_parts(tmp_path, classes):
 
 
 def read_file(path, **options):
-    return read_class_data(ClassifyConfig(model="", out="", data=str(path), **options))
+    return read_class_data(ClassifyConfig(model="", tagger="nltk", out="", data=str(path), **options))
 
 
 def test_an_annotation_tools_export_gives_the_accepted_rows(tmp_path):
@@ -178,7 +178,7 @@ def test_a_folder_of_the_first_release_keeps_its_reading_of_the_file(tmp_path, f
     earlier = read(tmp_path, zip(texts, labels, strict=True), verbatim=True).fingerprint
     record = {"format_version": 1, "identity": {"data": f"the examples {earlier}"}}
     (tmp_path / "run.json").write_text(json.dumps(record))
-    labelled = read_class_data(ClassifyConfig(model="", out=str(tmp_path), data=str(path)))
+    labelled = read_class_data(ClassifyConfig(model="", tagger="nltk", out=str(tmp_path), data=str(path)))
     assert labelled.fingerprint == earlier and labelled.task.labels == list(map(str, labels[:3]))
 
 

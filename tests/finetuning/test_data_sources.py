@@ -22,7 +22,7 @@ ARRAY = json.dumps([{"text": text, "label": label} for text, label in ROWS])
 
 
 def read(path, **options):
-    return read_class_data(ClassifyConfig(model="", out="", data=str(path), **options))
+    return read_class_data(ClassifyConfig(model="", tagger="nltk", out="", data=str(path), **options))
 
 
 def examples(data):

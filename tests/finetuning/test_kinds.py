@@ -23,7 +23,7 @@ PRICES = [1000 * _generator.randrange(300, 9000) + 0.5 for _ in TEXTS]
 
 
 def read_file(path, **options):
-    return read_class_data(ClassifyConfig(model="", out="", data=str(path), **options))
+    return read_class_data(ClassifyConfig(model="", tagger="nltk", out="", data=str(path), **options))
 
 
 def table(tmp_path, cells, name="a.csv"):

@@ -13,7 +13,7 @@ from set_lm.prediction.predictor import Predictor
 from tests import made_up
 from tests.helpers import json_lines, read_json, weights, write_csv
 
-NAMES = {"model": "", "out": ""}
+NAMES = {"model": "", "out": "", "tagger": "nltk"}
 
 
 def file_of(tmp_path, rows, name="data.csv"):

@@ -28,7 +28,8 @@ WITHOUT_SHAPE = TINY_PRETRAINING[TINY_PRETRAINING.index("--objective.validation_
 def test_a_run_learns_and_writes_its_results(pretrained):
     log = json_lines((pretrained / "metrics.jsonl").read_text())
     assert [line["step"] for line in log] == list(range(10, 151, 10))
-    assert log[-1]["mlm_loss"] < 0.6 * log[0]["mlm_loss"] and log[0]["tokens_per_s"] > 0
+    at_the_end = np.mean([line["mlm_loss"] for line in log[-3:]])  # a single line covers only 160 tokens
+    assert at_the_end < 0.6 * log[0]["mlm_loss"] and log[0]["tokens_per_s"] > 0
     assert read_json(pretrained / "metrics.json")["validation"]["mlm_loss"] < 0.7 * log[0]["mlm_loss"]
     assert yaml.safe_load((pretrained / "config.yaml").read_text())["train"]["steps"] == 150
     assert (pretrained / "loss.png").exists()

@@ -103,7 +103,7 @@ class LogitsToGradients:
 
 
 def _layer_norm(hidden, shape, weight, bias, eps):
-    assert hidden.dtype == weight.dtype, "Unlike the CPU's kernel, CUDA's takes only one type."
+    assert weight is None or hidden.dtype == weight.dtype, "Unlike the CPU's kernel, CUDA's takes only one type."
     return aten.native_layer_norm(hidden, shape, weight, bias, eps)
 
 
