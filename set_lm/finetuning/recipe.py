@@ -16,12 +16,12 @@ def adapts_classifier(config: FinetuneConfig) -> bool:
     return config.train.recipe == "adaptive" and not isinstance(config, BioConfig)
 
 
-def freezes_embeddings(config: FinetuneConfig, examples: int) -> bool:
+def freezes_embeddings(config: FinetuneConfig, examples: int, width: int) -> bool:
     """Updating the token embeddings takes much of a step, and moves the words of a small set away from all others.
 
-    Only a span labeller with many sentences has gained from it.
+    Given many examples, span labellers gain from it, and so do narrow classifiers, whose layers can learn little.
     """
-    return adapts_classifier(config) or (config.train.recipe == "adaptive" and examples < 1_000)
+    return config.train.recipe == "adaptive" and (examples < 1_000 or (adapts_classifier(config) and width >= 256))
 
 
 def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:

@@ -99,7 +99,7 @@ class Runner:
         model = starting_model(config, data, self.tokenizer, config.seed)
         record_stage(model, "fine-tuning", public_name(config.model), data.description, config)
         objective: Objective = TaskObjective(model, data.task.loss)
-        if freezes_embeddings(config, len(data.splits[TRAIN])):
+        if freezes_embeddings(config, len(data.splits[TRAIN]), model.config.hidden_size):
             model.get_input_embeddings().requires_grad_(False)
         if adapts_classifier(config):
             fit_starting_head(model, examples, runtime)

@@ -8,7 +8,7 @@ from set_lm.finetuning import runner
 from set_lm.finetuning.config import BioConfig, ClassifyConfig, FinetuneSchedule, GlueConfig
 from set_lm.finetuning.linear_probe import fit_linear_layer
 from set_lm.finetuning.readers import read_data
-from set_lm.finetuning.recipe import class_weights, default_schedule, with_schedule
+from set_lm.finetuning.recipe import class_weights, default_schedule, freezes_embeddings, with_schedule
 from set_lm.prediction.predictor import Predictor
 from tests import made_up
 from tests.helpers import json_lines, read_json, weights, write_csv
@@ -59,6 +59,12 @@ def test_glue_keeps_the_usual_schedule_and_the_users_settings_win():
     assert defaults == {"epochs": 3, "batch_size": 32}
     own = ClassifyConfig(**NAMES, data="", train=FinetuneSchedule(epochs=0.5, batch_size=7))
     assert with_schedule(own, defaults) == own
+
+
+def test_a_narrow_classifier_trains_its_embeddings_once_it_has_many_rows():
+    config = ClassifyConfig(**NAMES, data="")
+    assert freezes_embeddings(config, 200, 144) and freezes_embeddings(config, 9_000, 384)
+    assert not freezes_embeddings(config, 9_000, 144) and not freezes_embeddings(GlueConfig(**NAMES), 200, 384)
 
 
 def test_folds_score_each_row_once_and_keep_copies_together(tmp_path):
