@@ -1,6 +1,7 @@
 """Score `set-lm finetune classify`, with its defaults, beside TF-IDF, frozen embeddings and SetFit.
 
-Each result is appended to --results at once, so the benchmark resumes. Times are CPU seconds: use OMP_NUM_THREADS=1.
+Each result is appended to --results at once, so the benchmark resumes. It runs on a GPU if there is one. Times are CPU
+seconds, so compare them only with CUDA_VISIBLE_DEVICES="" and OMP_NUM_THREADS=1.
 """
 
 import argparse

@@ -51,7 +51,7 @@ def _embedder(encoder: object) -> Callable[[list[str]], np.ndarray]:
 def _frozen_embedder(model: str) -> Callable[[list[str]], np.ndarray]:
     from sentence_transformers import SentenceTransformer
 
-    return _embedder(SentenceTransformer(model, device="cpu"))
+    return _embedder(SentenceTransformer(model))
 
 
 def _on_embeddings(embed: Callable[[list[str]], np.ndarray], texts: list[str], labels: list[str]) -> Predict:
@@ -67,7 +67,7 @@ def setfit(texts: list[str], labels: list[str], model: str, seed: int) -> Predic
     """SetFit under the same tuned head. At 50 rows these are its paper's settings; more rows get as many pairs."""
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    network = SetFitModel.from_pretrained(model, device="cpu")
+    network = SetFitModel.from_pretrained(model)
     with tempfile.TemporaryDirectory() as folder:
         options = {"save_strategy": "no", "report_to": "none", "show_progress_bar": False, "logging_strategy": "no"}
         arguments = TrainingArguments(
