@@ -13,8 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
-RELEASE = "2.13.0"  # which the tests and the benchmarks ran on
-DEFAULT_BUILD = "cu130"  # what a plain `pip install torch` gives on Linux
+RELEASE = "2.16.0"  # which the tests run on
+# Older cards and drivers need CUDA 12, which later releases of torch are not built for.
+LAST_RELEASE_BY_BUILD = {"cu126": "2.14.1", "cu129": "2.13.0"}
+DEFAULT_BUILD = "cu132"  # what a plain `pip install torch` gives on Linux
 PYTORCH_WHEELS = "https://download.pytorch.org/whl"
 
 # By its path, since importing the package needs libraries that are not installed yet.
@@ -33,24 +35,26 @@ def installed_torch_runs_on_the_card() -> bool:
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
+def requirement(build: str | None) -> str:
+    return f"torch=={LAST_RELEASE_BY_BUILD.get(build, RELEASE)}" + (f"+{build}" if build else "")
+
+
 def install(build: str | None, *options: str) -> bool:
     """`None` takes whatever pip's own index has for this platform."""
-    source = (
-        [f"torch=={RELEASE}+{build}", "--index-url", f"{PYTORCH_WHEELS}/{build}"] if build else [f"torch=={RELEASE}"]
-    )
-    command = [sys.executable, "-m", "pip", "install", "--quiet", *source, *options]
+    index = ["--index-url", f"{PYTORCH_WHEELS}/{build}"] if build else []
+    command = [sys.executable, "-m", "pip", "install", "--quiet", requirement(build), *index, *options]
     return subprocess.run(command, stderr=subprocess.DEVNULL if options else None, check=False).returncode == 0
 
 
 def require(build: str) -> None:
     """Never another build in its place: a run would then find no GPU."""
-    print(f"Installing torch {RELEASE} in its {build} build", file=sys.stderr)
+    print(f"Installing {requirement(build)}", file=sys.stderr)
     if build == DEFAULT_BUILD and installed_build() is None:
         install(None)  # clusters mirror pip's own index more often than PyTorch's
     if installed_build() != build and not install(build):
         sys.exit(
             f"error: Could not install torch's {build} build from {PYTORCH_WHEELS}/{build}. Fetch it elsewhere with "
-            f"`pip download torch=={RELEASE} --index-url {PYTORCH_WHEELS}/{build}`, install those files with "
+            f"`pip download {requirement(build)} --index-url {PYTORCH_WHEELS}/{build}`, install those files with "
             ".venv/bin/pip, and run this again."
         )
 
@@ -91,7 +95,7 @@ def main() -> None:
     elif builds:
         require(builds[0])
     else:
-        sys.exit(f"error: No build of torch {RELEASE} suits {cards[0]}. Update the driver, or set TORCH_BUILD=cpu.")
+        sys.exit(f"error: No build of torch suits {cards[0]}. Update the driver, or set TORCH_BUILD=cpu.")
 
 
 if __name__ == "__main__":

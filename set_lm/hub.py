@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from json import JSONDecodeError
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import UserError, first_line
 from .progress import say
 
-T = TypeVar("T")
 HUB_PREFIX = "hf:"
 RETRY_PAUSES_S = (1, 2, 5, 15, 30, 60, 120, 300)
 _CONNECT_TIMEOUT_S = 30
@@ -27,7 +26,7 @@ def _http_status(error: BaseException | None) -> int | None:
     return None
 
 
-def _retry(ask: Callable[[], T], failure: str, advice: str, is_temporary: Callable[[Exception], bool]) -> T:
+def _retry[T](ask: Callable[[], T], failure: str, advice: str, is_temporary: Callable[[Exception], bool]) -> T:
     """Call `ask` again, after longer and longer pauses, for as long as its error is temporary and pauses are left."""
     pauses = iter(RETRY_PAUSES_S)
     while True:
@@ -43,7 +42,7 @@ def _retry(ask: Callable[[], T], failure: str, advice: str, is_temporary: Callab
             time.sleep(pause)
 
 
-def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connection: bool = False) -> T:
+def with_retries[T](ask: Callable[[], T], failure: str, advice: str, retries_connection: bool = False) -> T:
     """Call `ask`, and wait for a server that is busy or failing. If it still fails, show `failure` and `advice`.
 
     A failed connection is retried only with `retries_connection`, so a machine without a network is told at once.
@@ -58,7 +57,7 @@ def with_retries(ask: Callable[[], T], failure: str, advice: str, retries_connec
     return _retry(ask, failure, advice, is_temporary)
 
 
-def _ask_hub(name: str, ask: Callable[[], T], instead: str | None) -> T:
+def _ask_hub[T](name: str, ask: Callable[[], T], instead: str | None) -> T:
     download = f"run `hf download --repo-type dataset {name} --local-dir DIR` elsewhere and pass its files"
     advice = f"Check its id, config and split. Without network access, {instead or download}."
     return with_retries(ask, f"Could not open the Hub dataset {name}", advice)

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from threading import Timer
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = (3, 60)  # in a log, the interval starts at the first value and doubles up to the second
 _MOMENT_S = 3.0  # a shorter wait needs no explanation
@@ -117,7 +116,7 @@ class Meter:
             self._last_line, self._pause = now, min(2 * self._pause, _SECONDS_BETWEEN_LINES[1])
 
 
-def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def counted[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yield `items` and show a progress bar, which is updated rarely enough to cost nothing per item."""
     with Meter(label, total) as meter:
         for done, item in enumerate(items, start=1):

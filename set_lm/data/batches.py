@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from set_lm.model.tokens import IGNORED, Tokens
 
-T = TypeVar("T")
 # A micro-batch is padded so that its numbers of tokens, labelled tokens and sequences are multiples of these.
 _CPU_MULTIPLES, _GPU_MULTIPLES = (16, 16, 8), (512, 256, 64)
 
@@ -164,7 +163,7 @@ def evaluation_tokens(device: torch.device) -> int:
     return 2048 if device.type == "cpu" else 16_384
 
 
-def evaluate_batches(
+def evaluate_batches[T](
     model: Any, dataset: LazyExamples, micro_batches: list[np.ndarray], compute: Callable[[Examples, Batch], T]
 ) -> list[T]:
     """The results of `compute` for each micro-batch that has examples, without dropout or gradients."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from set_lm.text.truncation import with_linear_truncation
 
 from .batches import Examples
 
-T = TypeVar("T")
 FIELDS = {"input_ids": "ids", "token_type_ids": "segments", "grammar_ids": "grammar", "dependency_ids": "dependencies"}
 # The tokenizer's lists take far more memory than our arrays, so we tokenize one chunk of the data at a time.
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 1_000_000
 
 
-def in_chunks(sized: Iterable[tuple[T, int]], limit: int) -> Iterator[list[T]]:
+def in_chunks[T](sized: Iterable[tuple[T, int]], limit: int) -> Iterator[list[T]]:
     """Group the items of (item, size) pairs. A chunk ends when its sizes add up to `limit`, or at 4,096 items."""
     chunk, total = [], 0
     for item, size in sized:

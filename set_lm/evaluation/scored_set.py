@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from set_lm.data.reading import listed
 from set_lm.data.splits import TEST, TRAIN, VALIDATION
@@ -10,8 +10,6 @@ from set_lm.errors import UserError
 from set_lm.tasks.task import Answer, FinetuningTask
 
 from .config import EvaluateConfig
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +26,7 @@ class ScoredSet:
     notes: list[str]
 
 
-def chosen_split(splits: Mapping[str, T], config: EvaluateConfig, notes: list[str]) -> T:
+def chosen_split[T](splits: Mapping[str, T], config: EvaluateConfig, notes: list[str]) -> T:
     """The one of the data's `splits` to score. A single file counts as a training set."""
     if config.split and len(splits) == 1:
         raise UserError(f"--split is for data with several sets, and {config.data} has only one. Leave it out.")

@@ -7,9 +7,9 @@ import os
 import subprocess
 from typing import NamedTuple
 
-# Each CUDA build of torch 2.13, best first: the oldest driver that runs it, and the compute capabilities that it has
+# Each CUDA build of torch, best first: the oldest driver that runs it, and the compute capabilities that it has
 # kernels for.
-_BUILDS = {"cu130": (580, 7.5, 12.9), "cu126": (525, 5.0, 9.0), "cu129": (570, 7.5, 12.9)}
+_BUILDS = {"cu132": (580, 7.5, 12.9), "cu126": (525, 5.0, 9.0), "cu129": (570, 7.5, 12.9)}
 
 
 class Card(NamedTuple):

@@ -1,7 +1,7 @@
 """The JSON records that describe a corpus, a run, a checkpoint or an export: their schemas and format versions."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -9,8 +9,7 @@ from set_lm.errors import UserError
 
 from .files import read_record, write_json
 
-T = TypeVar("T")
-NonEmpty = Annotated[list[T], Field(min_length=1)]
+type NonEmpty[T] = Annotated[list[T], Field(min_length=1)]
 
 
 class NewerFormat(UserError):

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from set_lm.data.batches import Batch, Examples, LazyExamples, evaluate_batches, evaluation_tokens
 
-T = TypeVar("T")
 
-
-def run_model(model: Any, examples: Examples, compute: Callable[[Any, Examples, Batch], T]) -> list[T]:
+def run_model[T](model: Any, examples: Examples, compute: Callable[[Any, Examples, Batch], T]) -> list[T]:
     """The result of `compute(model, examples, batch)` for each micro-batch, without dropout or gradients."""
     lazy = LazyExamples(examples.lengths, examples.picker() if len(examples) > 1 else lambda _: examples)
     micro_batches = lazy.micro_batches(0, 1, evaluation_tokens(model.device))

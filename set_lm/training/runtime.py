@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +31,6 @@ from .config import TrainConfig
 from .token_budget import TokenBudget
 from .zero_settings import DERIVED_ACCUMULATION, adapt_zero_settings
 
-T = TypeVar("T")
 _TIMEOUT = timedelta(hours=2)  # the first process alone downloads, reads and parses data, while the others wait
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -103,7 +102,7 @@ class Runtime:
         if self.is_main:
             say(message)
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Run `work` once, and give every process its result or its `UserError`."""
         outcome: list[Any] = [None, None]
         if self.is_main:
@@ -122,7 +121,7 @@ class Runtime:
             torch.distributed.all_reduce(values)
         return values
 
-    def gather(self, items: list[T]) -> list[T]:
+    def gather[T](self, items: list[T]) -> list[T]:
         """The items of all processes, in the order of their ranks."""
         return gather_object(items) if self.processes > 1 else items
 
@@ -149,7 +148,7 @@ class Runtime:
         for numbers in examples.micro_batches(self.rank, self.processes, budget):
             yield examples.build(numbers) if len(numbers) else examples.build(np.zeros(1, np.int64)).unlabelled()
 
-    def evaluate(self, model: nn.Module, examples: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
+    def evaluate[T](self, model: nn.Module, examples: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """The results of `compute` for all processes' micro-batches, in order. Each example is in exactly one."""
         most = evaluation_tokens(self.device)
         budget = TokenBudget(min(self.config.tokens_per_device or most, most), is_quiet=True)

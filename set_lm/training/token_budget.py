@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from set_lm.errors import UserError
 from set_lm.kernels.switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
 from set_lm.progress import say
 
-T = TypeVar("T")
 CPU_TOKENS = 8192
 # CUDA graphs hold one micro-batch's memory, and running a new shape before it is recorded needs as much again.
 _SHARE_OF_MEMORY = 0.4
@@ -61,7 +60,7 @@ class TokenBudget:
     def __init__(self, tokens: int, is_quiet: bool = False) -> None:
         self.tokens, self._is_quiet = tokens, is_quiet
 
-    def run(self, work: Callable[[int], T], lengths: np.ndarray, undo: Callable[[], None] = lambda: None) -> T:
+    def run[T](self, work: Callable[[int], T], lengths: np.ndarray, undo: Callable[[], None] = lambda: None) -> T:
         """Call `work(tokens)`. If memory runs out, `undo` it and retry with fewer, down to the longest of `lengths`."""
         while True:
             try:

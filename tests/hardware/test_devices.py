@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -95,7 +96,7 @@ def set_up(nvidia_smi, monkeypatch):
         builds = [present]
 
         def install(build, *_):
-            builds.extend([build or "cu130"] if reaches_pytorch or build is None else [])
+            builds.extend([build or "cu132"] if reaches_pytorch or build is None else [])
             return reaches_pytorch or build is None
 
         if card:
@@ -112,21 +113,30 @@ def set_up(nvidia_smi, monkeypatch):
 @pytest.mark.parametrize(
     ("machine", "build"),
     [
-        ({"card": H100}, "cu130"),
+        ({"card": H100}, "cu132"),
         ({"card": OLD_A100}, "cu126"),
         ({"card": V100}, "cu126"),
         ({"card": B200}, "cu129"),
-        ({"card": OLD_A100, "present": "cu130"}, "cu126"),
-        ({"card": H100, "present": "cpu"}, "cu130"),
+        ({"card": OLD_A100, "present": "cu132"}, "cu126"),
+        ({"card": H100, "present": "cpu"}, "cu132"),
         ({"card": H100, "present": "cu126"}, "cu126"),
         ({}, "cpu"),
         ({"present": "cu126"}, "cu126"),
-        ({"tools": ["sbatch"]}, "cu130"),
-        ({"reaches_pytorch": False}, "cu130"),
+        ({"tools": ["sbatch"]}, "cu132"),
+        ({"reaches_pytorch": False}, "cu132"),
     ],
 )
 def test_setup_picks_a_build_that_suits_the_machine(set_up, machine, build):
     assert set_up(**machine) == build
+
+
+def test_setup_asks_pip_for_a_release_that_has_the_build(monkeypatch):
+    script, commands = runpy.run_path(str(ROOT / "scripts" / "install_torch.py")), []
+    monkeypatch.setattr("subprocess.run", lambda command, **_: commands.append(command) or Mock(returncode=0))
+    for build in (None, "cu132", "cu126"):
+        script["install"](build)
+    asked = [word for command in commands for word in command if word.startswith("torch")]
+    assert asked == ["torch==2.16.0", "torch==2.16.0+cu132", "torch==2.14.1+cu126"]
 
 
 def test_setup_takes_a_named_build_and_never_one_that_cannot_work(set_up, monkeypatch):
@@ -135,7 +145,7 @@ def test_setup_takes_a_named_build_and_never_one_that_cannot_work(set_up, monkey
     with pytest.raises(SystemExit, match="No build of torch"):
         set_up(card="Tesla K80, 470.57.02, 3.7")
     monkeypatch.setenv("TORCH_BUILD", "cu126")
-    assert set_up(card=H100, present="cu130") == "cu126"
+    assert set_up(card=H100, present="cu132") == "cu126"
 
 
 def test_triton_gets_a_cache_where_the_home_folder_cannot_be_written(tmp_path, monkeypatch):
