@@ -18,7 +18,14 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
+
+def _limit_hub_timeout(constants: Any) -> None:
+    """A huge HF_HUB_ETAG_TIMEOUT is a way to say "never", but above 24 days httpcore2 fails every connection."""
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
+
+
 register_when_needed()
+register_post_import_hook(_limit_hub_timeout, "huggingface_hub.constants")
 register_post_import_hook(lambda _: import_module(f"{__name__}.text.numba_cache"), "numba")
 register_post_import_hook(lambda _: import_module(f"{__name__}.kernels.dispatch"), f"{__name__}.model.ops")
 

@@ -109,7 +109,7 @@ def fake_hub(repos, home, handler=Handler):
         server.public, server.refusal = set(), lambda method, path: None
         server.env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(home)}
         server.env |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
-        server.env |= {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(home / "hub")}
+        server.env |= {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(home / "hub"), "HF_HUB_ETAG_TIMEOUT": "60"}
         Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

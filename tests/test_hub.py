@@ -91,6 +91,12 @@ def test_a_busy_server_is_waited_for_to_give_a_model(tmp_path):
         assert WHOLE in ask(hub, "model")
 
 
+def test_a_timeout_that_means_never_still_connects(tmp_path):
+    with fake_hub({"some/model": MODEL}, tmp_path / "home") as hub:
+        hub.env["HF_HUB_ETAG_TIMEOUT"] = str(10**9)
+        assert WHOLE in ask(hub, "model")
+
+
 def test_an_architecture_that_we_cannot_run_is_refused_before_its_weights_are_downloaded(tmp_path):
     with fake_hub({"some/model": MODEL | {"config.json": b'{"model_type": "mpnet"}'}}, tmp_path / "home") as hub:
         assert "mpnet checkpoint is neither" in ask(hub, "model", code=1)

@@ -20,18 +20,18 @@ from sklearn.svm import LinearSVC
 Predict = Callable[[list[str]], list[str]]
 
 
-def _tuned(classifier: object, penalties: list[float], features: object, labels: list[str]) -> GridSearchCV:
-    """Choose the classifier's C by cross-validation, and fit it on all rows."""
+def _tuned(classifier: object, penalties: dict[str, list[float]], features: object, labels: list[str]) -> GridSearchCV:
+    """Choose the classifier's penalty by cross-validation, and fit it on all rows."""
     folds = max(min(*Counter(labels).values(), 3), 2)
     with warnings.catch_warnings(action="ignore"):
-        return GridSearchCV(classifier, {"C": penalties}, scoring="f1_macro", cv=folds).fit(features, labels)
+        return GridSearchCV(classifier, penalties, scoring="f1_macro", cv=folds).fit(features, labels)
 
 
 def tfidf(texts: list[str], labels: list[str], model: str, seed: int) -> Predict:
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     vectorizer = make_union(words, TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True, min_df=2))
     machine = LinearSVC(class_weight="balanced", tol=0.01, random_state=seed)
-    machine = _tuned(machine, [0.3, 0.03, 1], vectorizer.fit_transform(texts), labels)
+    machine = _tuned(machine, {"C": [0.3, 0.03, 1]}, vectorizer.fit_transform(texts), labels)
     return lambda new: machine.predict(vectorizer.transform(new)).tolist()
 
 
@@ -55,7 +55,9 @@ def _frozen_embedder(model: str) -> Callable[[list[str]], np.ndarray]:
 
 
 def _on_embeddings(embed: Callable[[list[str]], np.ndarray], texts: list[str], labels: list[str]) -> Predict:
-    regression = _tuned(LogisticRegression(class_weight="balanced", max_iter=300), [10, 1, 100], embed(texts), labels)
+    regression = _tuned(
+        LogisticRegression(class_weight="balanced", max_iter=300), {"alpha": [0.1, 1, 0.01]}, embed(texts), labels
+    )
     return lambda new: regression.predict(embed(new)).tolist()
 
 

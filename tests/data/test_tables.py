@@ -108,7 +108,7 @@ def test_another_encoding_is_named(tmp_path):
         ("a.csv", "id,kind,tag\n1,claim,label\n2,post,x\n", "no column called"),
         ("a.tsv", 'text\tlabel\n"a\t1\nb"\t0\n', "line 2: a quote opens here"),
         ("a.jsonl", '{"text": "x", "label": "a"}\n[{"text": "x"}]', "line 2, holds a list"),
-        ("a.json", '[\n{"text": "x", "label": "a"},\n]', "line 3, column 1, is not JSON"),
+        ("a.json", '[\n{"text": "x", "label": "a"},\n]', "line 2, column 28, is not JSON"),
         ("a.json", '[{"text": "x", "label": "a"}, 7]', "record 2, is a int"),
         ("a.csv", "It works,a\nIt broke,b\n", "If there is no header.*each column's number.*--text_column 1"),
         ("a.docx", b"PK", r"cannot be read \(\.docx\)"),

@@ -36,7 +36,7 @@ def test_the_probe_equals_scikit_learns_weighted_regression():
     weight, bias = fit_linear_layer(torch.tensor(features), 3, loss, penalty=2)
     centred = features - features.mean(0)
     scaled = centred / np.sqrt((centred**2).sum(1).mean())
-    expected = LogisticRegression(C=0.5, tol=1e-8).fit(scaled, labels, by_row).predict_proba(scaled)
+    expected = LogisticRegression(alpha=2, tol=1e-8).fit(scaled, labels, by_row).predict_proba(scaled)
     assert np.allclose((torch.tensor(features) @ weight.T + bias).softmax(1), expected, atol=2e-3)
 
 
