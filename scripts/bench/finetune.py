@@ -36,7 +36,7 @@ class Peer:
     def __init__(self, name, precision, attention, seed=0):
         transformers.set_seed(seed)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder(name))
-        self.model = transformers.BertForSequenceClassification.from_pretrained(
+        self.model = transformers.AutoModelForSequenceClassification.from_pretrained(
             model_folder(name), attn_implementation=attention
         )
         self.settings = {"seed": seed, "bf16": precision == "bf16", "fp16": precision == "fp16", "learning_rate": LR}
