@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from threading import RLock
 from typing import Any
 
-from .cli.commands import COMMANDS, function_named
+from .cli.commands import COMMANDS
 from .cli.request import config_for_run, make_config, make_request
 from .errors import UsageError
 from .settings.defaults import dotted
@@ -26,7 +26,7 @@ def run(command: str, /, **settings: Any) -> Any:
     config = make_config(request)
     uses_runtime = COMMANDS[command].is_run or COMMANDS[command].uses_runtime
     with _ONE_AT_A_TIME, _own_training_state() if uses_runtime else nullcontext():
-        return function_named(COMMANDS[command].job)(config_for_run(request, config))
+        return COMMANDS[command].job_for(config)(config_for_run(request, config))
 
 
 def _paths_as_text(name: str, value: Any) -> Any:

@@ -23,6 +23,15 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    was_quiet, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = was_quiet
+
+
+@contextmanager
 def explained(message: str, shown: bool = True) -> Iterator[None]:
     """Say `message` if the block takes more than a moment."""
     if not shown:

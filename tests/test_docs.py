@@ -14,6 +14,7 @@ from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
 
 PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "data.md", "scores.md", "predicting.md", "export.md"]
+PAGES += ["distillation.md"]
 OPTIONAL_PACKAGES = ["peft", "sentence_transformers"]  # their examples run only where they are installed
 
 
@@ -42,6 +43,7 @@ def test_the_manuals_examples_run(cli, bert, tmp_path, example_files):
             if all(find_spec(package) for package in OPTIONAL_PACKAGES if package in block):
                 exec(block)
         else:
+            block = block.replace("--teacher", "--transfer_words 500 --teacher")
             for _, command, *arguments in map(shlex.split, block.splitlines()):
                 cli(command, *arguments, *smaller.get(command, ()))
     assert (tmp_path / "exports/claims/README.md").exists() and (tmp_path / "runs/comparison/report.html").exists()

@@ -31,6 +31,10 @@ class Command:
     uses_runtime: bool = False  # whether it sets up devices and precision as a run does, although it is none
     unused_options: str | None = None  # the function that finds options without effect, as module:function
 
+    def job_for(self, config: Any) -> Any:
+        is_distillation = self.job.startswith("finetuning.") and config.teacher
+        return function_named("distillation.distil:distil" if is_distillation else self.job)
+
 
 _TASKS = {"tasks": "[TASK...]"}
 _TUNE_OPTIONS = "model data out config train.epochs train.lr seeds"

@@ -66,7 +66,7 @@ def _run(arguments: list[str], is_first_process: bool) -> None:
         from set_lm import progress
 
         with progress.explained("Loading libraries", shown=is_first_process):
-            job = function_named(command.job)
+            job = command.job_for(config)
     config = config_for_run(request, config)
     with progress.compiling_explained(shown=is_first_process):
         result = job(config)

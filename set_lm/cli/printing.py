@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus
 
 _MOST_CONFUSION_CLASSES = 8  # a larger confusion matrix does not fit a terminal
+_MODEL_TITLES = {"teacher": "teacher", "alone": "student alone", "distilled": "distilled student"}
 _FINISHED_EARLIER = "set-lm 0.1.0 finished this run, so its scores have no intervals and only the majority baseline."
 
 
@@ -142,6 +143,15 @@ def _show_score_table(results: dict[str, dict[str, Any]]) -> None:
     _table(["task", "split", *_score_header(baselines), "lr"], rows, text_columns=3)
 
 
+def _show_teacher_and_students(summary: dict[str, Any]) -> None:
+    metric, splits = summary["metric"], list(summary["details"])
+    rows = []
+    for name, model in summary["models"].items():
+        scores = (wording.shown_number(model[split][metric], metric) for split in splits)
+        rows.append((_MODEL_TITLES[name], *scores, model["parameters"], round(model["texts_per_s"])))
+    _table(["model", *(f"{split} {metric}" for split in splits), "parameters", "texts/s"], rows)
+
+
 def _units(summaries: Iterable[dict[str, Any]]) -> str:
     metrics = {metric for summary in summaries for split in summary["details"] for metric in summary[split]}
     errors = [metric for metric in ERROR_METRICS if metric in metrics]
@@ -167,6 +177,8 @@ def show_scores(config: Any, results: dict[str, dict[str, Any]]) -> None:
             _line(f"The best run on the {split} set:")
             _show_details(details[split])
     _show_score_table(results)
+    for summary in (summary for summary in results.values() if "models" in summary):
+        _show_teacher_and_students(summary)
     for name, summary in results.items():
         for remark in _score_remarks(summary):
             _line(f"{name}: {remark}")

@@ -1,7 +1,5 @@
 """Reading the data that a finished run was trained on again, from where its `config.yaml` says."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from set_lm.finetuning.config import BioConfig, ClassifyConfig, GlueConfig
 from set_lm.finetuning.labelled_data import LabelledData
 from set_lm.finetuning.readers import read_data
 from set_lm.hub import HUB_PREFIX
-from set_lm.progress import console, say
+from set_lm.progress import say, silenced
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
 from set_lm.settings.options import build_config, load_yaml
 from set_lm.training.run_folder import CONFIG, read_run
@@ -31,9 +29,9 @@ def training_data_of(model: str) -> LabelledData:
     run = folder.parent
     if folder.name != FINAL or not (run / CONFIG).is_file() or (record := read_run(run)) is None:
         raise Unavailable("the model is not in the folder of the run that trained it")
-    say(f"Reading the data that {run / CONFIG} names, for the baselines")
+    say(f"Reading the data that {run / CONFIG} names")
     try:
-        with _silenced():
+        with silenced():  # what the readers say would be taken to be about the data that is scored
             data = read_data(_config_of(run))
     except (UserError, OSError) as error:
         say(f"That failed: {error}")
@@ -41,16 +39,6 @@ def training_data_of(model: str) -> LabelledData:
     if data.fingerprint not in str(record["identity"].get("data")).split():
         raise Unavailable("the run's data has changed since it was trained")
     return data
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """The readers say what they read, which here would be taken for the data that is scored."""
-    was_quiet, console.quiet = console.quiet, True
-    try:
-        yield
-    finally:
-        console.quiet = was_quiet
 
 
 def _config_of(run: Path) -> Any:

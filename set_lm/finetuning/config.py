@@ -1,8 +1,8 @@
 """Settings of `set-lm finetune` and `set-lm compare`."""
 
 import math
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
 
 from set_lm.errors import UserError, require_at_least, require_fraction, require_seed
 from set_lm.settings.taggers import require_tagger
@@ -71,6 +71,11 @@ class FinetuneConfig:
             it did without the table.
         tagger: Where the part-of-speech tags come from: nltk or spacy for English, spacy:MODEL for any spaCy pipeline,
             or given for tags in the data. If unset, it is the model's own, or NLTK's for a model that has none.
+        teacher: A model that is fine-tuned for this task already. --model is then trained on its answers.
+        unlabelled: A file of further texts for the teacher to label, in any form that `set-lm predict` reads.
+        corpus: A folder from `set-lm prepare`, some of whose sentences the teacher labels too.
+        transfer_words: How many words of altered texts to make for the teacher to label. If unset, it is ten times
+            the words of the given texts, and between 300,000 and 5 million.
     """
 
     model: str
@@ -84,6 +89,10 @@ class FinetuneConfig:
     at: Literal["input", "output"] = "input"
     grammar_init: Literal["neutral", "random"] = "neutral"
     tagger: str | None = None
+    teacher: str | None = None
+    unlabelled: str | None = None
+    corpus: str | None = None
+    transfer_words: int | None = None
     train: FinetuneSchedule = field(default_factory=FinetuneSchedule)
 
     def __post_init__(self) -> None:
@@ -94,6 +103,12 @@ class FinetuneConfig:
         require_tagger(self.tagger)
         if self.grammar not in ("pos", "dep") and (self.fusion, self.at) != ("add", "input"):
             raise UserError("--fusion and --at need --grammar pos or dep. In compare, use --variants instead.")
+        require_at_least(0, self, "transfer_words")
+        if not self.teacher and (self.unlabelled or self.corpus or self.transfer_words is not None):
+            raise UserError("--unlabelled, --corpus and --transfer_words give a teacher its texts. Add --teacher.")
+
+    def without_teacher(self) -> Self:
+        return replace(self, teacher=None, unlabelled=None, corpus=None, transfer_words=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,6 +226,7 @@ class Comparison:
         grammar: Leave this unset, since each variant's name sets it.
         fusion: Leave this unset, since each variant's name sets it.
         at: Leave this unset, since each variant's name sets it.
+        teacher: Leave this unset. It is for `set-lm finetune`, as are --unlabelled, --corpus and --transfer_words.
     """
 
     variants: list[str] = field(default_factory=list)

@@ -12,6 +12,7 @@ from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
 from .config import GlueConfig
+from .labelled_data import LabelledData
 from .readers import read_data
 from .summary import read_predictions
 from .sweep import claimed_for_sweeps, sweep
@@ -29,8 +30,7 @@ def finetune_glue(config: GlueConfig) -> dict[str, dict[str, Any]]:
 
     def run(name: str) -> dict[str, Any]:
         metrics = sweep(*sweeps[name], runtime, name, out)
-        for split in (split for split in data[name].splits if split.startswith(TEST)):
-            runtime.on_main(partial(_write_submission, GLUE[name], split, folders[name], out / "submission"))
+        runtime.on_main(partial(write_submissions, name, data[name], folders[name], out))
         return metrics
 
     if len(names) == 1:
@@ -39,6 +39,12 @@ def finetune_glue(config: GlueConfig) -> dict[str, dict[str, Any]]:
         results = {name: run(name) for name in names}
         runtime.on_main(lambda: write_json(out / METRICS, results))
     return results
+
+
+def write_submissions(name: str, data: LabelledData, folder: Path, out: Path) -> None:
+    """Write the predictions in `folder` for the task's test sets to `out/submission`."""
+    for split in (split for split in data.splits if split.startswith(TEST)):
+        _write_submission(GLUE[name], split, folder, out / "submission")
 
 
 def _write_submission(dataset: GlueDataset, split: str, folder: Path, submission: Path) -> None:

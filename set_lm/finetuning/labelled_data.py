@@ -1,11 +1,20 @@
 """A data set that is ready for fine-tuning, whatever its task and file format."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from set_lm.data.splits import TRAIN
 from set_lm.tasks.task import FinetuningTask
+
+
+class Transfer(NamedTuple):
+    """The training rows and further texts, with a teacher's answers as their labels."""
+
+    split: Any
+    description: str  # of the further texts, for a public model card
+    fingerprint: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,3 +32,8 @@ class LabelledData:
     # Masks of training rows. If there are any, the dev set is their rows in this order, each scored by a model that was
     # trained without its fold, and the saved model is trained on all rows.
     folds: list[np.ndarray] = field(default_factory=list)
+    transfer: Transfer | None = None
+
+    @property
+    def trained_on(self) -> Any:
+        return self.transfer.split if self.transfer else self.splits[TRAIN]

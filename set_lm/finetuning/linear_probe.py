@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.tasks.classification import MULTI_LABEL
 from set_lm.training.runtime import Runtime
 
 from .recipe import class_weights
@@ -58,7 +59,7 @@ def _fit_head(model: Any, examples: Examples, runtime: Runtime, penalty: float) 
     weights = torch.ones(len(labels)) if by_class is None else torch.from_numpy(by_class[labels])
 
     def loss(logits: Tensor) -> Tensor:
-        terms = outputs if targets.dim() == 2 else 1  # the model's loss is a mean over the labels of a row
+        terms = outputs if model.config.problem_type == MULTI_LABEL else 1  # that loss is a mean over a row's labels
         return model.losses(logits, targets) @ weights * terms
 
     weight, bias = runtime.on_main(lambda: fit_linear_layer(features, outputs, loss, penalty))

@@ -18,4 +18,6 @@ _READERS: dict[type, Callable[[Any], LabelledData]] = {
 
 def read_data(config: FinetuneConfig) -> LabelledData:
     data = next(read for kind, read in _READERS.items() if isinstance(config, kind))(config)
-    return with_folds(data, config) if isinstance(config, ClassifyConfig) and data.has_cut_dev_set else data
+    if isinstance(config, ClassifyConfig) and data.has_cut_dev_set and not config.teacher:
+        return with_folds(data, config)  # with a teacher, each fold would need a transfer set of its own
+    return data

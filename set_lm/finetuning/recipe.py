@@ -35,6 +35,8 @@ def class_weights(labels: np.ndarray, classes: int) -> np.ndarray | None:
 
 def default_rate(width: int, config: FinetuneConfig) -> float:
     """BERT's usual learning rate, raised for a narrower model. Runs of the first release rely on the plain rule."""
+    if config.teacher:
+        return float(f"{8e-5 * (768 / width) ** 1.5:.1g}")
     if config.train.recipe == "adaptive" and isinstance(config, BioConfig):
         return float(f"{1e-4 * 768 / width:.1g}")
     return float(f"{3e-5 * (768 / width) ** 1.5:.1g}")
@@ -43,6 +45,8 @@ def default_rate(width: int, config: FinetuneConfig) -> float:
 def default_schedule(config: FinetuneConfig, examples: int, processes: int) -> dict[str, Any]:
     """The epochs and the batch size for a training set of this many examples."""
     labels_spans = isinstance(config, BioConfig)
+    if config.teacher:  # a transfer set is large, whatever the size of the labelled data
+        return {"epochs": 3, "batch_size": max(64, processes)}
     if config.train.recipe == "plain":
         return {"epochs": 10 if labels_spans else 3, "batch_size": max(32, processes)}
     if labels_spans:

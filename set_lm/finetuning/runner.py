@@ -66,6 +66,7 @@ class Runner:
         """The examples of each split that the saved model reads, and notes on what was truncated."""
         encode = partial(self.data.task.encode, self.tokenizer, max_length=self.config.max_length)
         wanted = {name: one for name, one in self.data.splits.items() if name != VALIDATION or not self.data.folds}
+        wanted[TRAIN] = self.data.trained_on
         encoded = self.runtime.on_main(lambda: {name: encode(name, split) for name, split in wanted.items()})
         splits = {name: examples for name, (examples, _) in encoded.items()}
         notes = [note for _, split_notes in encoded.values() for note in split_notes]
@@ -97,9 +98,10 @@ class Runner:
         """A model trained on `examples`, with its log and checkpoints in `config.out`."""
         data, runtime = self.data, self.runtime
         model = starting_model(config, data, self.tokenizer, config.seed)
-        record_stage(model, "fine-tuning", public_name(config.model), data.description, config)
+        description = data.description + (f", with {data.transfer.description}" if data.transfer else "")
+        record_stage(model, "fine-tuning", public_name(config.model), description, config)
         objective: Objective = TaskObjective(model, data.task.loss)
-        if freezes_embeddings(config, len(data.splits[TRAIN]), model.config.hidden_size):
+        if freezes_embeddings(config, len(data.trained_on), model.config.hidden_size):
             model.get_input_embeddings().requires_grad_(False)
         if adapts_classifier(config):
             fit_starting_head(model, examples, runtime)

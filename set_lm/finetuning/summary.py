@@ -36,11 +36,12 @@ def write_predictions(folder: Path, split: str, answers: list[Answer]) -> None:
 
 def baselines_of(data: LabelledData) -> dict[str, AnswersBySplit]:
     """The baselines' answers. They are kept as long as `data` lives, since all sweeps of a comparison share it."""
-    if id(data) not in _baselines_by_data:
+    key = id(data.splits)  # a distilled student's data is a copy that shares them
+    if key not in _baselines_by_data:
         scored = {split: data.splits[split] for split in data.scored_splits}
-        _baselines_by_data[id(data)] = baseline_answers(data.task, data.splits[TRAIN], scored, data.folds)
-        weakref.finalize(data, _baselines_by_data.pop, id(data))
-    return _baselines_by_data[id(data)]
+        _baselines_by_data[key] = baseline_answers(data.task, data.splits[TRAIN], scored, data.folds)
+        weakref.finalize(data, _baselines_by_data.pop, key)
+    return _baselines_by_data[key]
 
 
 def summarize(data: LabelledData, runs: list[dict[str, Any]], out: Path) -> dict[str, Any]:

@@ -8,10 +8,8 @@ from typing import Any
 
 from set_lm.checkpoints.finding import FINAL
 from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
-from set_lm.data.splits import TRAIN
 from set_lm.errors import UserError
 from set_lm.training.checkpointing import WEIGHTS, saved_steps
-from set_lm.training.loop import STOP_FILE
 from set_lm.training.run_folder import (
     MODEL_FILES,
     claimed,
@@ -20,6 +18,7 @@ from set_lm.training.run_folder import (
     require_claimable,
 )
 from set_lm.training.runtime import Runtime
+from set_lm.training.stopping import STOP_FILE
 
 from .config import FinetuneConfig
 from .labelled_data import LabelledData
@@ -34,6 +33,7 @@ _RATES, _SCHEDULE = "rate_by_width", "schedule"
 _READING_SETTINGS = (
     *("dev", "test", "text_column", "pair_column", "label_column", "tag_column"),
     *("encoding", "verbatim", "kind", "hub_config", "variants"),
+    *("teacher", "unlabelled", "corpus", "transfer_words"),
 )
 
 
@@ -43,9 +43,12 @@ def _recorded(folder: Path, key: str) -> dict[str, Any]:
 
 def _default_rates(configs: Iterable[FinetuneConfig], job_folder: Path) -> dict[str, float]:
     """The default learning rate for each model width. A resumed job keeps the defaults that it started with."""
-    by_width = {load_config(config.model).hidden_size: config for config in configs}
-    recorded = _recorded(job_folder, _RATES)
-    return {str(width): recorded.get(str(width), default_rate(width, config)) for width, config in by_width.items()}
+    recorded, rates = _recorded(job_folder, _RATES), {}
+    for config in configs:
+        width = load_config(config.model).hidden_size
+        key = f"{width} with a teacher" if config.teacher else str(width)
+        rates[key] = recorded.get(key, default_rate(width, config))
+    return rates
 
 
 def _grid(config: FinetuneConfig, job_folder: Path) -> dict[str, list]:
@@ -57,6 +60,7 @@ def _grid(config: FinetuneConfig, job_folder: Path) -> dict[str, list]:
 def _identity(data: LabelledData, config: FinetuneConfig) -> dict[str, Any]:
     """The model, data and settings that all runs of a sweep share. Resuming with other ones is refused."""
     weights, examples = f"the weights {model_fingerprint(config.model)}", f"the examples {data.fingerprint}"
+    examples += f" with the transfer set {data.transfer.fingerprint}" if data.transfer else ""
     identity = identity_of(config, model=weights, data=examples) | {MODEL_FILES: file_fingerprints(config.model)}
     del identity["train"]["lr"]
     return {name: value for name, value in identity.items() if name not in ("seed", "seeds", *_READING_SETTINGS)}
@@ -97,6 +101,19 @@ def claimed_for_sweeps(
         yield
 
 
+@contextmanager
+def claimed_for_students(
+    data: LabelledData, config: FinetuneConfig, sources: dict[str, Any], runtime: Runtime
+) -> Iterator[None]:
+    """Lock the folder of a job with a teacher. `sources` are the fingerprints of what its transfer set comes from."""
+    out = Path(config.out).expanduser()
+    identity, grid = runtime.on_main(lambda: (_identity(data, config), _grid(config, out)))
+    identity |= grid | sources | {"transfer_words": config.transfer_words}
+    rates = runtime.on_main(lambda: _default_rates([config, config.without_teacher()], out))
+    with claimed(out, identity, config, runtime, tuple(grid), {_RATES: rates}):
+        yield
+
+
 def sweep(
     data: LabelledData, config: FinetuneConfig, runtime: Runtime, label: str, job_folder: Path | None = None
 ) -> dict[str, Any]:
@@ -111,7 +128,7 @@ def sweep(
     rates = runtime.on_main(lambda: _default_rates([config], job))
     config = replace(config, train=replace(config.train, lr=grid["train.lr"]))
     tokenizer = starting_tokenizer(config, data.task, data.splits)
-    schedule = default_schedule(config, len(data.splits[TRAIN]), runtime.processes)
+    schedule = default_schedule(config, len(data.trained_on), runtime.processes)
     schedule |= runtime.on_main(lambda: _recorded(out, _SCHEDULE))
     runner = Runner(data, config, schedule, runtime, tokenizer, identity, job / STOP_FILE)
 

@@ -22,6 +22,8 @@ CompareConfig = CompareGlueConfig | CompareClassifyConfig | CompareBioConfig
 def variant_configs(config: CompareConfig) -> dict[str, CompareConfig]:
     if config.grammar is not None:
         raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
+    if config.teacher:
+        raise UserError("compare takes no --teacher. `set-lm finetune` compares a student with and without one.")
     out = Path(config.out).expanduser()
     return {name: _variant(config, name, out) for name in [BASELINE, *(config.variants or TABLE_VARIANTS)]}
 

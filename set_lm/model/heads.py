@@ -215,7 +215,8 @@ class SetForSequenceClassification(_SetClassifier):
             return functional.mse_loss(logits, labels.view_as(logits).float(), reduction="none").mean(1)
         if problem == "multi_label_classification" or (problem is None and labels.is_floating_point()):
             return functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="none").mean(1)
-        return functional.cross_entropy(logits, labels.flatten(), reduction="none")
+        targets = labels if labels.is_floating_point() else labels.flatten()  # a teacher's probabilities, or classes
+        return functional.cross_entropy(logits, targets, reduction="none")
 
     @can_return_tuple
     def forward(

@@ -51,7 +51,7 @@ class Predictor:
         if torch.cuda.is_available():
             require_working_gpu(torch.device("cuda"))
             self.model.to("cuda")
-        self._max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
+        self.max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
 
     def __call__(self, texts: Sequence[str] | Sequence[Text]) -> list[Answer]:
         if isinstance(texts, str):
@@ -65,7 +65,7 @@ class Predictor:
                 "This model reads tags that come with the text, and it was given plain text. Pass "
                 '`predictor.tokenizer.tagged(words, tags)` for each text, or name a tagger, as in tagger="spacy:MODEL".'
             )
-        answers = self.task.answer(self.model, self.tokenizer, inputs, self._max_length) if inputs else []
+        answers = self.task.answer(self.model, self.tokenizer, inputs, self.max_length) if inputs else []
         for text, answer in zip(inputs, answers, strict=True) if self.needs_given_tags else ():
             if unknown := self.tokenizer.tag_set.unknown(count_tags(text)):
                 answer["unknown_tags"] = list(unknown)

@@ -13,11 +13,12 @@ from set_lm.errors import UserError
 from set_lm.text.template import Template
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.checkpointing import saved_steps
-from set_lm.training.loop import STOP_FILE, train
+from set_lm.training.loop import train
 from set_lm.training.objective import Training
 from set_lm.training.provenance import public_name, record_stage
 from set_lm.training.run_folder import MODEL_FILES, claimed, finished_metrics, identity_of, read_run, write_results
 from set_lm.training.runtime import Runtime
+from set_lm.training.stopping import STOP_FILE
 
 from . import objective
 from .config import PretrainConfig

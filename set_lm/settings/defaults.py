@@ -14,6 +14,7 @@ VALUES_BEFORE_ADDED: dict[str, Any] = {
     "kind": "single",
     "hub_config": None,
     "tag_column": None,
+    **dict.fromkeys(("teacher", "unlabelled", "corpus", "transfer_words")),
     "train.recipe": "plain",
     "objective.long_every": None,
 }

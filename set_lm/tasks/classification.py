@@ -29,6 +29,11 @@ METRICS = {  # the main one comes first
 }
 
 
+def problem_type_of(config: Any) -> str:
+    """As in transformers, a model that states no problem type is a regression if it has one output."""
+    return config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE_LABEL)
+
+
 def _listed(labels: list[str]) -> str:
     return ", ".join(labels) or "(no label)"
 
@@ -55,8 +60,7 @@ class Classification:
 
     @classmethod
     def of_model(cls, config: Any, name: str, top_k: int | None) -> Self:
-        # As in transformers, a model that states no problem type is a regression if it has one output.
-        problem_type = config.problem_type or (REGRESSION if config.num_labels == 1 else SINGLE_LABEL)
+        problem_type = problem_type_of(config)
         if top_k and problem_type == REGRESSION:
             raise UserError(f"{name} predicts values, so it has no labels to rank. Leave --top_k out.")
         thresholds = config.label_thresholds if problem_type == MULTI_LABEL else None

@@ -1,79 +1,45 @@
 """The training loop: resume, step, log, validate, save, and stop when asked."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from set_lm.errors import Stopped, UserError
+from set_lm.errors import UserError
 from set_lm.model.encoder import Role
 from set_lm.progress import Meter, shown_score
-from set_lm.storage.files import read_json, remove, write_json
+from set_lm.storage.files import read_json, write_json
 
 from .checkpointing import Checkpoints
 from .log import Log, plot_losses
 from .objective import Training
 from .runtime import Runtime
 from .step import HostCopy, Stepper
+from .stopping import stop_requests
 
-STOP_FILE = "STOP"  # making this file in a run's folder stops the run; launchers may not forward signals
 FAST_PATHS = "fast_paths.json"
-STOPPED_EXIT_CODE = 75  # EX_TEMPFAIL: the job is unfinished, and running it again goes on
 _WORTH_SAVING_S = 30
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """Collect stop signals, to act on between steps. Ctrl-C pressed again interrupts at once."""
-    caught: list[int] = []
-    first_at = math.inf
-
-    def catch(number: int, _: object) -> None:
-        nonlocal first_at
-        first_at = min(first_at, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() - first_at > 1:  # a launcher repeats the first Ctrl-C
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    is_allowed = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, catch) for number in _STOP_SIGNALS if is_allowed}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def train(training: Training, tokenizer: Any, folder: Path, runtime: Runtime, label: str, stop_file: Path) -> None:
     """Train `training.model` to its last step, from the newest checkpoint in `folder` if there is one."""
     with ExitStack() as stack:
-        signals = stack.enter_context(_caught_signals())
+        stop = stack.enter_context(stop_requests(stop_file, runtime))
         run = _Run(training, tokenizer, folder, runtime)
         if run.log is not None:
             stack.callback(run.log.close)
         meter = stack.enter_context(Meter(label, training.steps, run.step, shown=runtime.is_main))
 
-        def wants_to_stop() -> bool:
-            return bool(signals) or (runtime.is_main and stop_file.exists())
-
         stops = False
         while run.step < training.steps and not stops:
-            stops = run.advance(meter, wants_to_stop())
+            stops = run.advance(meter, stop.is_asked_of_this_process())
         # A request during the last step counts too, or a sweep would go on to its next run.
-        if stops or runtime.sum(torch.tensor(float(wants_to_stop()), device=runtime.device)):
+        if stops or stop.is_asked_of_any_process():
             run.save()
-            runtime.on_main(lambda: remove(stop_file))
-            message = (
-                f"Stopped and saved at step {run.step:,} of {training.steps:,}. The same command goes on from there."
-            )
-            raise Stopped(message, exit_code=130 if signal.SIGINT in signals else STOPPED_EXIT_CODE)
+            raise stop.stopped(f"at step {run.step:,} of {training.steps:,}")
     run.finish()
 
 

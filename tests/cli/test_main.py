@@ -21,6 +21,7 @@ PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
 TUNE = ["--model", "m", "--data", "d", "--out", "o"]
 LAYERS = [
     {"cli"},
+    {"distillation"},
     {"export", "evaluation"},
     {"prediction"},
     {"pretraining", "finetuning"},

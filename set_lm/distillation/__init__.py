@@ -1,0 +1,1 @@
+"""Training a small model on the answers of a fine-tuned teacher."""
