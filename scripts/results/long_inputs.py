@@ -18,14 +18,14 @@ from set_lm import SetForPreTraining
 from set_lm.checkpoints.loading import load_trained
 from set_lm.cli.parsing import parse
 from set_lm.corpus.shards import Corpus
-from set_lm.data.batches import Examples, LazyExamples
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.tokens import IGNORED
 from set_lm.pretraining.examples import Masker
 from set_lm.pretraining.long_examples import long_examples
 from set_lm.pretraining.objective import validate
 from set_lm.pretraining.pairs import PairSampler
 from set_lm.pretraining.pretrain import VALIDATION_MASK_RATE, VALIDATION_SEED, make_training
-from set_lm.tasks.masked_words import row_losses, word_logits
+from set_lm.tasks.word_logits import row_losses, word_logits
 from set_lm.training.config import TrainConfig
 from set_lm.training.runtime import Runtime
 from set_lm.training.step import Stepper

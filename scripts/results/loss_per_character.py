@@ -15,7 +15,7 @@ import numpy as np
 from set_lm import SetForMaskedLM
 from set_lm.checkpoints.loading import load_model
 from set_lm.checkpoints.tokenizers import load_set_tokenizer
-from set_lm.data.batches import LazyExamples
+from set_lm.data.examples import LazyExamples
 from set_lm.evaluation.likelihood import encode_words, hide, masked_losses
 from set_lm.text.pieces import PieceSplitter
 from set_lm.training.config import TrainConfig

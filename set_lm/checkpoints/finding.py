@@ -9,7 +9,8 @@ from set_lm.model.families import require_supported
 from set_lm.progress import say
 from set_lm.text.saved_files import TAGGER_FILE, read_settings
 
-FINAL = "final"
+FINAL, CONFIG = "final", "config.yaml"  # in a run's folder
+GRAPH = "model.onnx"
 _USUAL_VOCABULARIES = ("tokenizer.json", "vocab.txt")
 # What a RoBERTa or XLM-R checkpoint without a tokenizer.json has in its place.
 OLDER_VOCABULARY_FILES = ("vocab.json", "merges.txt", "sentencepiece.bpe.model")
@@ -29,6 +30,13 @@ def has_usual_vocabulary(folder: Path) -> bool:
     return _holds(folder, _USUAL_VOCABULARIES)
 
 
+def graph_file(name: str) -> Path | None:
+    """The graph of the ONNX export `name`. None for any other model, even one with a graph beside its weights."""
+    folder = Path(name).expanduser()
+    is_export = (folder / GRAPH).is_file() and not (folder / FINAL).is_dir() and not _holds(folder, _WEIGHTS)
+    return folder / GRAPH if is_export else None
+
+
 def model_folder(name: str, with_weights: bool = True) -> Path:
     """The folder that holds a model's weights, or only its tokenizer if not `with_weights`.
 
@@ -46,8 +54,10 @@ def model_folder(name: str, with_weights: bool = True) -> Path:
         folder = _from_hub(name, needed)
     if not _holds(folder, needed):
         missing = "model weights" if with_weights else "vocabulary in a tokenizer.json or a vocab.txt"
-        hint = " That run has not finished; run its command again." if (path / "config.yaml").exists() else ""
-        if inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
+        hint = " That run has not finished; run its command again." if (path / CONFIG).exists() else ""
+        if graph_file(name):
+            hint = " It is an ONNX export, which only `predict` and `evaluate` take. Name the run that it came from."
+        elif inner := sorted(str(final.parent) for final in path.glob(f"*/{FINAL}")):
             hint = f" Name one of the runs in it: {', '.join(inner)}."
         elif steps := sorted([*path.glob("step-*[0-9]"), *path.glob("*/step-*[0-9]")]):
             hint += f" Its newest checkpoint also works as a model: {steps[-1]}."

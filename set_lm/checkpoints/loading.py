@@ -7,12 +7,12 @@ import torch
 import transformers
 
 from set_lm.errors import UserError, damage_reported
+from set_lm.model import heads
 from set_lm.model.config import SetConfig
 from set_lm.model.encoder import Role
-from set_lm.model.heads import HEADS
 from set_lm.storage.files import checksum, digest_of, read_record
 
-from .finding import OLDER_VOCABULARY_FILES, has_usual_vocabulary, model_folder
+from .finding import OLDER_VOCABULARY_FILES, graph_file, has_usual_vocabulary, model_folder
 
 # The fields of `SetConfig` that describe a head or its inputs, and not the encoder.
 _TASK_SETTINGS = (
@@ -45,12 +45,9 @@ def load_base_config(name: str) -> SetConfig:
     return config
 
 
-def saved_head(config: SetConfig, name: str) -> str:
-    """Which of `heads.HEADS` a checkpoint was saved with."""
-    head = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
-    if head not in HEADS:
-        raise UserError(f"{name} has no head to predict with. Fine-tune it first with `set-lm finetune`.")
-    return head
+def head_class(head: str) -> Any:
+    """The model class for one of `heads.HEADS`."""
+    return getattr(heads, f"Set{head}")
 
 
 def load_model(head: Any, name: str, **settings: Any) -> tuple[Any, set[str]]:
@@ -111,6 +108,8 @@ def _refuse_missing(weights: set[str], name: str) -> None:
 
 def model_fingerprint(name: str) -> str:
     """A hash of the weight files, which does not depend on where they are stored."""
+    if graph := graph_file(name):
+        return digest_of([checksum(graph)])
     folder: Path = model_folder(name)
     files = sorted(folder.glob("model*.safetensors")) or [folder / "pytorch_model.bin"]
     return digest_of(list(map(checksum, files)))
@@ -118,7 +117,7 @@ def model_fingerprint(name: str) -> str:
 
 def file_fingerprints(name: str) -> dict[str, str]:
     """A fingerprint for each file besides the weights that decides a model's outputs: its config and its tokenizer."""
-    folder = model_folder(name)
+    folder = model_folder(name, with_weights=not graph_file(name))
     data_files = [*_TOKENIZER_DATA_FILES, *([] if has_usual_vocabulary(folder) else OLDER_VOCABULARY_FILES)]
     fingerprints = {file: checksum(folder / file) for file in data_files if (folder / file).is_file()}
     for file in (file for file in _CONFIG_FILES if (folder / file).is_file()):

@@ -30,17 +30,18 @@ class Command:
     is_run: bool = False  # whether its --out is a run's folder, which the same command resumes
     uses_runtime: bool = False  # whether it sets up devices and precision as a run does, although it is none
     unused_options: str | None = None  # the function that finds options without effect, as module:function
+    job_with_teacher: str | None = None  # the function that takes the place of `job` if there is a --teacher
 
     def job_for(self, config: Any) -> Any:
-        is_distillation = self.job.startswith("finetuning.") and config.teacher
-        return function_named("distillation.distil:distil" if is_distillation else self.job)
+        return function_named(self.job_with_teacher if self.job_with_teacher and config.teacher else self.job)
 
 
 _TASKS = {"tasks": "[TASK...]"}
 _TUNE_OPTIONS = "model data out config train.epochs train.lr seeds"
 _COMPARE = ("evaluation.compare:compare", "show_comparison", f"{_TUNE_OPTIONS} variants")
 _EVALUATE = ("evaluation.evaluate:evaluate", "show_evaluation", "model data out text_column label_column")
-_finetuning = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
+_sweeping = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
+_finetuning = partial(_sweeping, job_with_teacher="distillation.distil:distil")
 
 COMMANDS = {
     "vocabulary": Command(
@@ -77,11 +78,11 @@ COMMANDS = {
         f"{_TUNE_OPTIONS} text_column label_column",
     ),
     "finetune bio": _finetuning(finetuning.BioConfig, "finetuning.finetune:finetune", "show_scores", _TUNE_OPTIONS),
-    "compare glue": _finetuning(finetuning.CompareGlueConfig, *_COMPARE, _TASKS),
-    "compare classify": _finetuning(finetuning.CompareClassifyConfig, *_COMPARE),
-    "compare bio": _finetuning(finetuning.CompareBioConfig, *_COMPARE),
+    "compare glue": _sweeping(finetuning.CompareGlueConfig, *_COMPARE, _TASKS),
+    "compare classify": _sweeping(finetuning.CompareClassifyConfig, *_COMPARE),
+    "compare bio": _sweeping(finetuning.CompareBioConfig, *_COMPARE),
     "predict": Command(
         PredictConfig, "prediction.stream:predict", None, "out top_k", {"model": "MODEL", "file": "[FILE]"}
     ),
-    "export": Command(ExportConfig, "export.export:export", "show_export", "out format push", {"model": "MODEL"}),
+    "export": Command(ExportConfig, "export.export:export", "show_export", "out format int8 push", {"model": "MODEL"}),
 }

@@ -226,6 +226,12 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
 
 
 def show_export(config: Any, commit: str | None) -> None:
+    from set_lm.export.export import int8_report_of
+    from set_lm.export.int8_report import int8_remarks, int8_table
+
+    if report := int8_report_of(Path(config.out).expanduser()):
+        _table(*int8_table(report))
+        _line("\n".join(int8_remarks(report)))
     _line(f"The export is in {config.out}; its README.md shows how to load it.")
     if commit:
         _line(f"Uploaded as {commit}")

@@ -85,10 +85,8 @@ def _spelled(tokenizer: Any, word: np.ndarray) -> str:
 def sample_sentences(corpus: Corpus, count: int) -> Iterator[str]:
     """Sentences from evenly spaced places in the corpus, with each word written as word/TAG."""
     tokenizer = corpus.load_tokenizer()
-    firsts = np.cumsum([0, *(len(shard.documents) for shard in corpus.shards)])
-    for place in np.unique(((np.arange(count) + 0.5) * firsts[-1] / max(count, 1)).astype(int)):
-        number = np.searchsorted(firsts, place, side="right") - 1
-        tokens, tags = corpus.shards[number].sentence(place - firsts[number])
+    places = np.unique(((np.arange(count) + 0.5) * corpus.sentence_count / max(count, 1)).astype(int))
+    for tokens, tags in corpus.sentences_at(places):
         starts = np.union1d(0, np.flatnonzero(tags & WORD_START))
         words = (_spelled(tokenizer, word) for word in np.split(tokens, starts[1:]))
         names = (tokenizer.tag_set.tokens[tag] for tag in unpacked(tags[starts]).tolist())

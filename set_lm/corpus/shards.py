@@ -123,6 +123,16 @@ class Corpus:
         """Equal for corpora with the same contents, wherever they lie."""
         return digest_of([self.manifest["tokenizer"]["fingerprint"], [s["xxh128"] for s in self.manifest["shards"]]])
 
+    @property
+    def sentence_count(self) -> int:
+        return sum(len(shard.documents) for shard in self.shards)
+
+    def sentences_at(self, places: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The tokens and tag bytes of the sentences with these numbers, which run through all shards."""
+        firsts = np.cumsum([0, *(len(shard.documents) for shard in self.shards)])
+        numbers = np.searchsorted(firsts, places, side="right") - 1
+        return [self.shards[n].sentence(place - firsts[n]) for n, place in zip(numbers, places, strict=True)]
+
     def load_tokenizer(self) -> "SetTokenizer":
         # The fingerprint checks the tagger, without loading it.
         tokenizer = load_set_tokenizer(str((self.folder / TOKENIZER).absolute()), check_tagger=False)

@@ -8,10 +8,9 @@ import numpy as np
 
 from set_lm.errors import UserError
 from set_lm.text.chars import without_surrogates
-from set_lm.text.tokenizer import SetTokenizer
 from set_lm.text.truncation import with_linear_truncation
 
-from .batches import Examples
+from .examples import Examples
 
 FIELDS = {"input_ids": "ids", "token_type_ids": "segments", "grammar_ids": "grammar", "dependency_ids": "dependencies"}
 # The tokenizer's lists take far more memory than our arrays, so we tokenize one chunk of the data at a time.
@@ -50,7 +49,8 @@ def encode_texts(tokenizer: Any, texts: list[tuple[str, ...]], max_length: int) 
     """The examples, and a mask of those that were truncated. "[SEP]" in a text is treated as ordinary text."""
     parts = []
     options = {"split_special_tokens": True, "return_attention_mask": False, "truncation": True}
-    encode = tokenizer if isinstance(tokenizer, SetTokenizer) else with_linear_truncation(tokenizer)
+    # Our own tokenizers, which are those with a `tagger` setting, already truncate this way.
+    encode = tokenizer if hasattr(tokenizer, "tagger") else with_linear_truncation(tokenizer)
     for chunk in in_chunks(((text, sum(map(len, text))) for text in texts), _CHARACTERS_AT_ONCE):
         sides = [list(map(without_surrogates, side)) for side in zip(*chunk, strict=True)]
         encoded = encode(*sides, max_length=max_length, **options)

@@ -88,6 +88,11 @@ def random_holdouts(groups: np.ndarray, splits: list[str], share: float, seed: i
     return {split: np.isin(groups, members[split]) for split in members}
 
 
+def rows_of(split: Any, mask: np.ndarray) -> Any:
+    """Some examples of a split of either kind."""
+    return split.rows(mask) if isinstance(split, TextSplit) else list(compress(split, mask))
+
+
 def texts_of(split: Any) -> list[tuple[str, ...]]:
     """The texts of a `TextSplit`, or the words of each labelled sentence joined into a text."""
     return split.texts if isinstance(split, TextSplit) else [(" ".join(sentence.words),) for sentence in split]

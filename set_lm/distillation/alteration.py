@@ -11,10 +11,8 @@ import numpy as np
 
 _MOST_SWAPPED = 0.4  # each new text draws the share of its words to swap from between 0 and this
 _DROPPED = 0.1  # the share of words that are left out
-_SPLICED, _CUT = (
-    0.25,
-    0.15,
-)  # the shares of texts that end as another text does, and that keep only a run of their words
+_SPLICED = 0.25  # the share of texts that end as another text does
+_CUT = 0.15  # the share that keep only a run of their words
 
 
 class Words(NamedTuple):
@@ -49,13 +47,12 @@ class Alterer:
             np.searchsorted(words.tags[self._by_tag], words.tags, side=side) for side in ("left", "right")
         )
 
-    def unchanged(self, text: int) -> Altered:
-        places = np.arange(self.starts[text], self._ends[text])
-        return Altered(places, places)
+    def _places(self, text: int) -> np.ndarray:
+        return np.arange(self.starts[text], self._ends[text])
 
     def altered(self, text: int, kept: Sequence[int] = ()) -> Altered:
         """A new version of the text with this number. `kept` are words of it, counted from 0, that must stay."""
-        random, places = self._generator.random, self.unchanged(text).places
+        random, places = self._generator.random, self._places(text)
         places = places if kept else self._reshaped(places)
         is_free = self._is_free[places]
         is_free[list(kept)] = False
@@ -72,7 +69,7 @@ class Alterer:
         if choice >= _SPLICED + _CUT or len(breaks := self._breaks(places)) < 3:
             return places
         if choice < _SPLICED:
-            other = self.unchanged(int(generator.integers(len(self.starts)))).places
+            other = self._places(int(generator.integers(len(self.starts))))
             ours, theirs = (one[int(share * len(one))] for one in (breaks[1:-1], self._breaks(other)))
             return np.concatenate([places[:ours], other[theirs:]])
         length = generator.integers(max(len(breaks) // 3, 1), len(breaks) - 1)

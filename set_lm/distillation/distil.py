@@ -22,6 +22,7 @@ from set_lm.finetuning.readers import read_data
 from set_lm.finetuning.starting_point import starting_tokenizer
 from set_lm.finetuning.summary import RUNS
 from set_lm.finetuning.sweep import claimed_for_students, sweep
+from set_lm.prediction.inputs import read_all_texts
 from set_lm.storage.files import digest_of, write_bytes, write_json
 from set_lm.tasks.task import Text
 from set_lm.text.annotator import Annotator
@@ -34,7 +35,7 @@ from .examples import kind_of
 from .label_matching import matched
 from .stored_answers import stored_answers, stored_examples
 from .teacher import load_finished, weights_fingerprint
-from .transfer_set import TransferSet, read_unlabelled
+from .transfer_set import TransferSet
 
 ALONE, DISTILLED = "alone", "distilled"
 Config = GlueConfig | ClassifyConfig | BioConfig
@@ -88,7 +89,8 @@ class _Distillation:
         if not config.unlabelled:
             return []
         encoding, tags = ("utf-8", None) if isinstance(config, GlueConfig) else (config.encoding, tag_column(config))
-        return read_unlabelled(config.unlabelled, self.data, encoding, tags)
+        trained_on = self.data.model_settings["text_columns"] or []
+        return read_all_texts(config.unlabelled, trained_on, self.data.task.takes_pairs, encoding, tags)
 
     def _student_annotator(self) -> Annotator:
         """The student's own, or NLTK's for a student that reads no tags."""

@@ -1,14 +1,13 @@
 """The two kinds of examples that a transfer set holds: texts or pairs for a classifier, and sentences for spans."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from set_lm.data.annotating import annotated_chunks, sentences_in, tags_given_with
 from set_lm.data.bio.spans import Sentence, spans_of
-from set_lm.data.encoding import in_chunks
 from set_lm.data.splits import TextSplit
 from set_lm.tasks.classification import MULTI_LABEL, REGRESSION, Classification
 from set_lm.tasks.inference import sigmoid, softmax
@@ -16,25 +15,13 @@ from set_lm.tasks.span_decoding import decode
 from set_lm.tasks.span_labelling import SpanLabelling
 from set_lm.tasks.task import Text
 from set_lm.text.annotator import GRAMMAR_IDS, Annotator
-from set_lm.text.chars import join, without_surrogates
+from set_lm.text.chars import without_surrogates
 from set_lm.text.tagged_text import TaggedText
 
 from .alteration import Altered, Alterer, Words
 
 _TEMPERATURE = 2.0  # softens the teacher's probabilities, so that the student sees which wrong classes come close
 _GOLD_SHARE = 0.5  # of a labelled row's target; the rest is the teacher's
-_CHARACTERS_AT_ONCE = 1_000_000
-
-
-def _annotated(texts: Sequence[str], annotator: Annotator) -> Any:
-    """Yield chunks of `texts`, each as one string with its annotation."""
-    for chunk in in_chunks(((without_surrogates(text), len(text)) for text in texts), _CHARACTERS_AT_ONCE):
-        joined, spans = join(chunk)
-        yield joined, annotator.annotate(joined, spans)
-
-
-def _given_tags(texts: Sequence[str]) -> list[str]:
-    return [tag for text in texts if isinstance(text, TaggedText) for tag in text.tags]
 
 
 @dataclass
@@ -54,7 +41,7 @@ class Texts:
         """A function that makes a new example from the one with a given number."""
         texts, sides = list(chain.from_iterable(examples)), len(examples[0])
         spellings, is_spaced, tags, counts = [], [], [], []
-        for joined, annotation in _annotated(texts, annotator):
+        for joined, annotation in annotated_chunks(texts, annotator):
             spans = annotation.word_spans.tolist()
             spellings += [joined[start:end] for start, end in spans]
             text_ends = set(annotation.texts[:, 1].tolist())
@@ -62,7 +49,7 @@ class Texts:
             tags.append(annotation.tags[GRAMMAR_IDS][:-1])
             counts.append(np.diff(np.searchsorted(annotation.word_spans[:, 0], annotation.texts[:, 1]), prepend=0))
         words = Words(spellings, np.array(is_spaced, bool), np.concatenate(tags), np.concatenate(counts))
-        alterer, given, generator = Alterer(words), _given_tags(texts), np.random.default_rng(1)
+        alterer, given, generator = Alterer(words), tags_given_with(texts), np.random.default_rng(1)
 
         def written(new: Altered) -> str:
             chosen = [spellings[word] for word in new.words.tolist()]
@@ -126,19 +113,7 @@ class Sentences:
         return examples
 
     def of_raw(self, texts: list[Text], annotator: Annotator) -> list[Sentence]:
-        """Each sentence of `texts`. If the task marks predicates, a sentence comes once for each of its verbs."""
-        sentences, raw = [], [text for (text,) in texts]
-        given = iter(_given_tags(raw))
-        for joined, annotation in _annotated(raw, annotator):
-            ranges = pairwise([0, *annotation.sentence_ends.tolist()])
-            for words, (start, end) in zip(annotation.sentence_words(joined), ranges, strict=True):
-                sentence = Sentence(tuple(words), input_tags=tuple(islice(given, len(words))))
-                if self.task.marks_predicate:
-                    verbs = np.flatnonzero(annotation.is_verb[start:end]).tolist()
-                    sentences += [replace(sentence, predicate=(verb,)) for verb in verbs]
-                elif words:
-                    sentences.append(sentence)
-        return sentences
+        return sentences_in([text for (text,) in texts], annotator, self.task.marks_predicate)
 
     def alterer(self, examples: list[Sentence], annotator: Annotator) -> Any:
         """A function that makes a new example from the one with a given number."""

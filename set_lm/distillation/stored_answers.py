@@ -1,6 +1,5 @@
 """The transfer set and the teacher's answers in a job's folder. Each is computed once, and a stopped job goes on."""
 
-import io
 import json
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 
 from set_lm.errors import damage_reported
 from set_lm.progress import Meter
-from set_lm.storage.files import make_folder, write_bytes
+from set_lm.storage.files import make_folder, write_array, write_bytes
 from set_lm.training.runtime import Runtime
 from set_lm.training.stopping import STOP_FILE, stop_requests
 
@@ -40,17 +39,12 @@ def stored_answers(
     meter = Meter("The teacher is labelling", len(examples), done, shown=runtime.is_main)
     with stop_requests(out / STOP_FILE, runtime) as stop, meter:
         for number in missing:
-            runtime.on_main(partial(_save, files[number], answer(list(chunks[number]))))
+            runtime.on_main(partial(write_array, files[number], answer(list(chunks[number]))))
             done += len(chunks[number])
             meter.update(done, f"{done:,} texts")
             if stop.is_asked_of_any_process():
                 raise stop.stopped(f"when the teacher had labelled {done:,} of {len(examples):,} texts")
     return runtime.on_main(lambda: np.concatenate(list(map(_load, files))))
-
-
-def _save(file: Path, answers: np.ndarray) -> None:
-    np.save(contents := io.BytesIO(), answers)
-    write_bytes(file, contents.getvalue())
 
 
 def _load(file: Path) -> np.ndarray:

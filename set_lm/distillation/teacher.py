@@ -8,12 +8,12 @@ import numpy as np
 import torch
 import xxhash
 
-from set_lm.checkpoints.finding import model_folder
-from set_lm.data.batches import LazyExamples, evaluation_tokens
+from set_lm.checkpoints.finding import graph_file, model_folder
+from set_lm.data.batches import evaluation_tokens
 from set_lm.data.bio.spans import Sentence
-from set_lm.data.splits import TEST, TextSplit
+from set_lm.data.splits import TextSplit
 from set_lm.errors import UserError, damage_reported
-from set_lm.model.families import FAMILY_KINDS
+from set_lm.model.families import SUPPORTED_KINDS
 from set_lm.prediction.predictor import Predictor
 from set_lm.progress import silenced
 from set_lm.tasks.classification import Classification, problem_type_of
@@ -36,8 +36,10 @@ class FinishedModel(Protocol):
 
 def load_finished(name: str, runtime: Runtime) -> FinishedModel:
     """Models of BERT's family run on set-lm's own encoder, which is faster, and all others under transformers."""
+    if graph_file(name):
+        raise UserError(f"{name} is an ONNX export, which cannot be a teacher. Name the run that it came from.")
     settings = read_settings(model_folder(name, with_weights=False) / "config.json")
-    is_ours = settings.get("model_type", "bert") in ("set", "bert", *FAMILY_KINDS)
+    is_ours = settings.get("model_type", "bert") in SUPPORTED_KINDS
     return _OwnModel(name, runtime) if is_ours else _StockModel(name, settings, runtime)
 
 
@@ -50,17 +52,13 @@ def weights_fingerprint(model: Any) -> str:
 
 class _OwnModel:
     def __init__(self, name: str, runtime: Runtime) -> None:
-        predictor = Predictor(name)
-        self.model = predictor.model.to(runtime.device)
-        self.task: Any = predictor.task
-        self.needs_given_tags = predictor.needs_given_tags
-        self._tokenizer, self._max_length, self._runtime = predictor.tokenizer, predictor.max_length, runtime
+        self._predictor, self._runtime = Predictor(name), runtime
+        self.model, self.needs_given_tags = self._predictor.model, self._predictor.needs_given_tags
+        self.task: Any = self._predictor.task
 
     def logits(self, split: Any) -> np.ndarray:
         with silenced():  # the caller shows the progress of all its chunks together
-            examples, _ = self.task.encode(self._tokenizer, TEST, split, self._max_length)
-        lazy = LazyExamples(examples.lengths, examples.picker())
-        return np.concatenate(self._runtime.evaluate(self.model, lazy, partial(self.task.logits, self.model)))
+            return self._predictor.logits(split, self._runtime)[0]
 
 
 class _StockModel:

@@ -2,21 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from set_lm.corpus.inspection import mean_sentence_words
 from set_lm.corpus.shards import Corpus
-from set_lm.data.given_tags import with_given_tags
-from set_lm.data.labelled_file import text_columns
 from set_lm.data.leaks import ModelView, copy_groups
-from set_lm.data.splits import TRAIN, TextSplit, texts_of
-from set_lm.data.word_lines import TagColumn
+from set_lm.data.splits import TRAIN, rows_of, texts_of
 from set_lm.errors import UserError
 from set_lm.finetuning.labelled_data import LabelledData
-from set_lm.prediction.inputs import has_table, read_rows, read_texts
 from set_lm.progress import counted, say
 from set_lm.tasks.task import Text
 from set_lm.text.annotator import Annotator
@@ -28,32 +23,11 @@ _TIMES, _LEAST_WORDS, _MOST_WORDS = 10, 300_000, 5_000_000
 _MOST_TIMES = 200  # for a tiny file, since still more versions of the same few texts would mostly repeat each other
 
 
-def read_unlabelled(name: str, data: LabelledData, encoding: str, tags: TagColumn | None) -> list[Text]:
-    """The texts of a file that `set-lm predict` would read. Any labels in it are left unread."""
-    path, trained_on, is_pair = (
-        Path(name).expanduser(),
-        data.model_settings["text_columns"] or [],
-        data.task.takes_pairs,
-    )
-    if not path.exists():
-        raise UserError(f"There is no file {name}.")
-    if tags or has_table(path, trained_on, encoding):
-        columns = text_columns((None, None), trained_on, is_pair)
-        inputs = read_rows(with_given_tags(path, tags), columns, encoding, frozenset())
-    else:
-        inputs = read_texts(path, encoding, is_pair)
-    if not (texts := [one.text for one in inputs if all(map(str.strip, one.text))]):
-        raise UserError(f"{name} holds no text.")
-    return texts
-
-
 def corpus_sentences(corpus: Corpus, words: int) -> list[Text]:
     """Sentences from all over the corpus, with about this many words in all."""
-    firsts = np.cumsum([0, *(len(shard.documents) for shard in corpus.shards)])
-    count = min(max(round(words / mean_sentence_words(corpus.manifest)), 1), firsts[-1])
-    places = np.sort(np.random.default_rng(0).choice(firsts[-1], count, replace=False))
-    shards = np.searchsorted(firsts, places, side="right") - 1
-    ids = [corpus.shards[n].sentence(place - firsts[n])[0].tolist() for n, place in zip(shards, places, strict=True)]
+    count = min(max(round(words / mean_sentence_words(corpus.manifest)), 1), corpus.sentence_count)
+    places = np.sort(np.random.default_rng(0).choice(corpus.sentence_count, count, replace=False))
+    ids = [tokens.tolist() for tokens, _ in corpus.sentences_at(places)]
     return [(text,) for text in corpus.load_tokenizer().batch_decode(ids, clean_up_tokenization_spaces=True)]
 
 
@@ -75,7 +49,7 @@ class TransferSet:
         is_kept = self._is_unscored(kind_of(self.data.task).of_split(train))
         if not is_kept.any():
             raise UserError("Every training text is also in the dev or test set, so none is left for the student.")
-        return train.rows(is_kept) if isinstance(train, TextSplit) else list(compress(train, is_kept))
+        return rows_of(train, is_kept)
 
     def further_examples(
         self, labelled: Any, unlabelled: list[Text], corpus: Corpus | None, words: int | None, annotator: Annotator

@@ -1,15 +1,11 @@
 """`set-lm evaluate classify` and `set-lm evaluate bio`: scoring a finished model on labelled data."""
 
 from collections import Counter
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
-from set_lm.data.batches import LazyExamples
+from set_lm.checkpoints.loading import file_fingerprints, model_fingerprint
 from set_lm.data.english import check_english
 from set_lm.data.given_tags import given_tags_of, unknown_tag_notes
 from set_lm.data.leaks import ModelView, copy_groups, overlaps_between
@@ -18,7 +14,7 @@ from set_lm.errors import UserError
 from set_lm.finetuning.confusion_plot import write_confusion_plots
 from set_lm.finetuning.labelled_data import LabelledData
 from set_lm.finetuning.summary import write_predictions
-from set_lm.prediction.predictor import Predictor
+from set_lm.prediction.predictor import Predictor, predicting_config
 from set_lm.progress import explained
 from set_lm.scoring.baselines import AnswersBySplit, baseline_answers, intervals_and_baselines
 from set_lm.scoring.remarks import loss_warnings
@@ -60,7 +56,7 @@ def evaluate(config: EvaluateClassifyConfig | EvaluateBioConfig) -> dict[str, An
 
 
 def _require_fitting_head(config: EvaluateClassifyConfig | EvaluateBioConfig) -> None:
-    found = task_class(load_config(config.model), config.model)
+    found = task_class(predicting_config(config.model), config.model)
     if found is not (SpanLabelling if isinstance(config, EvaluateBioConfig) else Classification):
         remedy = f"Use `set-lm {_COMMANDS[found]}`." if found in _COMMANDS else "Fine-tune it first."
         raise UserError(f"{config.model} is a model for {found.usage.purpose}. {remedy}")
@@ -93,14 +89,10 @@ def _tags_identity(config: EvaluateClassifyConfig | EvaluateBioConfig, data: Sco
 
 
 def _score(name: str, predictor: Any, data: ScoredSet, runtime: Runtime) -> tuple[dict[str, Any], list[Answer]]:
-    """Answer in the same batches as a fine-tuning run, so that the same file gives exactly the same scores."""
-    task, model = data.model_task, predictor.model.to(runtime.device)
-    max_length = min(predictor.tokenizer.model_max_length, model.config.max_position_embeddings)
-    examples, notes = task.encode(predictor.tokenizer, TEST, data.inputs, max_length)
     with explained(f"Scoring {len(data.gold):,} examples on {runtime}", shown=runtime.is_main):
-        logits = runtime.evaluate(model, LazyExamples(examples.lengths, examples.picker()), partial(task.logits, model))
-    answers = data.for_scoring(task.decode(data.inputs, np.concatenate(logits)))
-    view = ModelView(name, max_length) if isinstance(data.inputs, TextSplit) else ModelView(name)
+        logits, notes = predictor.logits(data.inputs, runtime)
+    answers = data.for_scoring(data.model_task.decode(data.inputs, logits))
+    view = ModelView(name, predictor.max_length) if isinstance(data.inputs, TextSplit) else ModelView(name)
     return runtime.on_main(lambda: _metrics(data, answers, view, notes)), answers
 
 

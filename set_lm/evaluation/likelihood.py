@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.data.batches import Batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.tokens import IGNORED
-from set_lm.tasks.masked_words import row_losses, word_logits
+from set_lm.tasks.word_logits import row_losses, word_logits
 from set_lm.text.chars import join
 from set_lm.text.tags import MASK_TAG_ID
 from set_lm.text.tokenizer import SetTokenizer

@@ -5,7 +5,7 @@ from typing import Any
 
 from yaml import YAMLError
 
-from set_lm.checkpoints.finding import FINAL, model_folder
+from set_lm.checkpoints.finding import CONFIG, FINAL, model_folder
 from set_lm.errors import UserError
 from set_lm.finetuning.config import BioConfig, ClassifyConfig, GlueConfig
 from set_lm.finetuning.labelled_data import LabelledData
@@ -14,7 +14,7 @@ from set_lm.hub import HUB_PREFIX
 from set_lm.progress import say, silenced
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
 from set_lm.settings.options import build_config, load_yaml
-from set_lm.training.run_folder import CONFIG, read_run
+from set_lm.training.run_folder import read_run
 
 _DATA_SETTINGS = ("data", "dev", "test")
 
@@ -25,7 +25,7 @@ class Unavailable(Exception):
 
 def training_data_of(model: str) -> LabelledData:
     """The splits of the run that made `model`, if they are still exactly what they were."""
-    folder = model_folder(model).resolve()
+    folder = model_folder(model, with_weights=False).resolve()
     run = folder.parent
     if folder.name != FINAL or not (run / CONFIG).is_file() or (record := read_run(run)) is None:
         raise Unavailable("the model is not in the folder of the run that trained it")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.finding import FINAL, GRAPH
 from set_lm.checkpoints.loading import load_config
 from set_lm.finetuning.overlaps import stored_overlaps
 from set_lm.model.config import SetConfig
@@ -29,7 +29,7 @@ from set_lm.text.given_annotator import GIVEN
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import METRICS
 
-from .onnx_graph import GRAPH
+from .int8_report import int8_remarks, int8_table
 
 _APACHE_MODELS = ("google-bert/bert-", "sentence-transformers/all-MiniLM-L6-v2")  # as their authors state
 _UNCHECKED = (
@@ -178,12 +178,22 @@ def _score_table(scores: Scores) -> str:
         *["95% interval"] * has_intervals,
         *map(BASELINE_TITLES.__getitem__, baselines),
     ]
-    lines = [f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
+    rows = []
     for row in scores.rows:
         theirs = (shown_with_unit(row.baselines[name], row.metric) if row.baselines else "" for name in baselines)
         own = [shown_with_unit(row.value, row.metric), *[shown_interval(row.interval, row.metric)] * has_intervals]
-        lines.append(f"| {' | '.join([row.split, row.metric, *own, *theirs])} |")
-    return "\n".join(lines)
+        rows.append([row.split, row.metric, *own, *theirs])
+    return _table(header, rows)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    first, *others = (f"| {' | '.join(row)} |" for row in (header, *rows))
+    return "\n".join([first, "|---" * len(header) + "|", *others])
+
+
+def _int8_section(report: dict[str, Any]) -> str:
+    summary = "The scores above are the float model's. This graph is rounded to 8 bits, and needs onnxruntime on a CPU."
+    return "\n\n".join(["## Rounding to int8", summary, _table(*int8_table(report)), *int8_remarks(report)])
 
 
 def scores_section(scores: Scores) -> str:
@@ -241,7 +251,15 @@ def _is_hub_name(name: str) -> bool:
     return name.count("/") == 1 and " " not in name
 
 
-def model_card(config: SetConfig, tokenizer: Any, usage: Usage, form: str, name: str, scores: Scores) -> str:
+def model_card(
+    config: SetConfig,
+    tokenizer: Any,
+    usage: Usage,
+    form: str,
+    name: str,
+    scores: Scores,
+    int8: dict[str, Any] | None = None,
+) -> str:
     """The README.md of an export in the format `form`, whose example loads the model by `name`."""
     history = config.history or []
     start = history[0]["start"] if history else ""
@@ -256,6 +274,7 @@ def model_card(config: SetConfig, tokenizer: Any, usage: Usage, form: str, name:
         f"## Use\n\n{_requirements(tokenizer, form)}",
         f"```python\n{_example_code(config, usage, form, name, tokenizer)}\n```",
         scores_section(scores),
+        *([_int8_section(int8)] if int8 else []),
         f"## Data and recipe\n\n```yaml\n{yaml.safe_dump(history, sort_keys=False, default_flow_style=None)}```",
         "## Limits\n\n- " + "\n- ".join(_limits(config, tokenizer, form)),
         "## Terms\n\n- " + "\n- ".join(_terms(tokenizer, start)),

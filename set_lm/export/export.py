@@ -1,6 +1,7 @@
 """`set-lm export`."""
 
 import shutil
+from functools import partial
 from inspect import getfile
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,17 @@ from typing import Any
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from set_lm.checkpoints.finding import FINAL, model_folder
-from set_lm.checkpoints.loading import load_config, load_trained, model_fingerprint, saved_head
+from set_lm.checkpoints.loading import head_class, load_config, load_trained, model_fingerprint
 from set_lm.checkpoints.saving import save_tokenizer, write_weights
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
+from set_lm.data.splits import texts_of
 from set_lm.errors import UserError, damage_reported
 from set_lm.model import heads
 from set_lm.model.config import SetConfig
 from set_lm.progress import say
-from set_lm.storage.files import atomic, checksum, make_folder, write_bytes
+from set_lm.storage.files import atomic, checksum, digest_of, make_folder, write_bytes
 from set_lm.storage.records import Record
-from set_lm.tasks.registry import task_class
+from set_lm.tasks.registry import saved_head, task_class
 from set_lm.text.pipeline_annotator import PIPELINE_PREFIX, PipelineAnnotator
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import IDENTITY, METRICS
@@ -25,6 +27,7 @@ from set_lm.training.run_folder import IDENTITY, METRICS
 from .card import Scores, measured_scores, model_card, scores_section
 from .config import ExportConfig
 from .fold import fold, folded_output
+from .int8 import Int8Export
 from .onnx_graph import require_onnx, write_graph
 from .staleness import change_since_export
 from .upload import prepare_repository, upload
@@ -39,6 +42,7 @@ class _ExportRecord(Record):
     weights: str  # the fingerprint of the model that was exported
     files: dict[str, str]  # the checksum of each, by name
     card: str  # the checksum of README.md, which the user may edit
+    int8: dict[str, Any] | None = None  # the figures of its check against the float model
 
 
 def export(config: ExportConfig) -> str | None:
@@ -48,9 +52,15 @@ def export(config: ExportConfig) -> str | None:
     folded = folded_output(shape) if config.format == "bert" else None
     if config.format == "onnx":
         require_onnx()
-    identity = {"format": config.format, "weights": model_fingerprint(config.model)}
+    identity: dict[str, Any] = {"format": config.format, "weights": model_fingerprint(config.model)}
+    int8 = Int8Export.of(config) if config.int8 and (config.data or not (out / RECORD).exists()) else None
+    if config.int8:
+        identity |= {
+            "format": "onnx int8",
+            "texts": digest_of(texts_of(int8.checked)) if int8 and config.data else None,
+        }
     # A span labeller without tags still needs our tokenizer, which splits a text into words for `predict`.
-    if shape.uses_grammar or (task.needs_words and config.format == "set"):
+    if shape.uses_grammar or (task.needs_words and (config.format == "set" or config.int8)):
         tokenizer = load_set_tokenizer(config.model, folds=folded)
     else:
         tokenizer = load_tokenizer(config.model, with_tags=False)
@@ -65,7 +75,7 @@ def export(config: ExportConfig) -> str | None:
         ):
             PipelineAnnotator.installed_model(tagger)
         tokenizer = load_set_tokenizer(config.model, folds=folded, tagger=tagger)
-    model = load_trained(getattr(heads, f"Set{saved_head(shape, config.model)}"), config.model)
+    model = load_trained(head_class(saved_head(shape, config.model)), config.model)
     model = fold(model) if config.format == "bert" else model
     is_written = _is_written(out, identity)
     if is_written and (change := change_since_export(out, model, tokenizer)):
@@ -84,21 +94,26 @@ def export(config: ExportConfig) -> str | None:
     scores = measured_scores(source)
     for warning in scores.warnings:
         say(warning)
-    card = model_card(shape, tokenizer, task.usage, config.format, repository or out.resolve().name, scores)
+    card = partial(model_card, shape, tokenizer, task.usage, config.format, repository or out.resolve().name, scores)
     if not is_written:
         target = out.resolve()  # a link to an empty folder stays a link
         make_folder(target.parent)
         say(f"Exporting {config.model} to {out}")
         with atomic(target) as folder:
-            _write(folder, model, tokenizer, config.format)
+            report = _write(folder, model, tokenizer, config.format, int8)
             files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
-            (folder / "README.md").write_text(card, encoding="utf-8")
-            _ExportRecord.write(folder / RECORD, identity | {"files": files, "card": checksum(folder / "README.md")})
-    _renew_card(out, card, scores, is_for_upload=repository is not None)
+            (folder / "README.md").write_text(card(report), encoding="utf-8")
+            contents = {"files": files, "card": checksum(folder / "README.md")} | ({"int8": report} if report else {})
+            _ExportRecord.write(folder / RECORD, identity | contents)
+    _renew_card(out, card(int8_report_of(out)), scores, is_for_upload=repository is not None)
     if repository is None:
         return None
     say(f"Uploading to {repository}")
     return upload(out, [*_ExportRecord.read(out / RECORD)["files"], "README.md", RECORD], repository)
+
+
+def int8_report_of(out: Path) -> dict[str, Any] | None:
+    return _ExportRecord.read(out / RECORD).get("int8")
 
 
 def _renew_card(out: Path, card: str, scores: Scores, is_for_upload: bool) -> None:
@@ -139,14 +154,18 @@ def _copy_code(definition: Any, folder: Path) -> None:
         shutil.copyfile(source, folder / source.name)
 
 
-def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
-    has_tagger = isinstance(tokenizer, SetTokenizer)
+def _write(folder: Path, model: Any, tokenizer: Any, form: str, int8: Int8Export | None) -> dict[str, Any] | None:
+    """Returns the figures of an int8 export's check."""
+    has_tagger, report = isinstance(tokenizer, SetTokenizer), None
     if form == "onnx":
         folder.mkdir()
         model.config.auto_map = {"AutoConfig": "config.SetConfig"}
         model.config.save_pretrained(folder)
         _copy_code(SetConfig, folder)
-        write_graph(model, tokenizer, folder)
+        if int8:
+            report = int8.write(folder, tokenizer)
+        else:
+            write_graph(model, tokenizer, folder)
     elif form == "bert":
         write_weights(folder, model)
     else:
@@ -159,3 +178,4 @@ def _write(folder: Path, model: Any, tokenizer: Any, form: str) -> None:
     save_tokenizer(
         tokenizer, folder, auto_map={"AutoTokenizer": ["tokenizer.SetTokenizer", None]} if has_tagger else None
     )
+    return report

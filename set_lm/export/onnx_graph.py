@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from set_lm.checkpoints.finding import GRAPH
 from set_lm.errors import UserError
 from set_lm.text.tagged_text import untagged
 
-GRAPH = "model.onnx"
 TOLERANCE = 1e-4
 _TRACED = ["A first sentence, for the tracer.", "A second.", "And the third one."]
 _CHECKED = ["The graph must also run on other shapes than it was traced with, such as this one.", "Yes."]
@@ -33,32 +33,39 @@ class _Logits(torch.nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
-def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
-    """Write the graph into `folder`. Its inputs are the tokenizer's outputs, and its one output is `logits`."""
-    import onnxruntime
-
+def _batch(tokenizer: Any, texts: list[str]) -> list[torch.Tensor]:
     if tokenizer.pad_token is None:
         raise UserError("The model's tokenizer has no padding token, which the batches of an ONNX graph need.")
+    encoded = tokenizer(list(map(untagged, texts)), padding=True, truncation=True, return_tensors="pt")
+    return [encoded[name] for name in tokenizer.model_input_names]
+
+
+def trace(model: Any, tokenizer: Any, folder: Path) -> None:
+    """Write the graph into `folder`. Its inputs are the tokenizer's outputs, and its one output is `logits`."""
     names = tokenizer.model_input_names
-    traced, checked = (
-        tokenizer(list(map(untagged, texts)), padding=True, truncation=True, return_tensors="pt")
-        for texts in (_TRACED, _CHECKED)
-    )
-    module = _Logits(model, names).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         shapes = ([{0: "batch", 1: "length"} for _ in names],)
         options = {"input_names": names, "output_names": ["logits"], "dynamic_shapes": shapes, "verbose": False}
-        program = torch.onnx.export(module, ([traced[name] for name in names],), **options)
-        expected = module([checked[name] for name in names]).numpy()
+        program = torch.onnx.export(_Logits(model, names).eval(), (_batch(tokenizer, _TRACED),), **options)
     assert program is not None
     # The exporter records each node's Python stack, which would give away local paths.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
     program.model.graph.metadata_props.clear()
     program.save(folder / GRAPH, external_data=False)
+
+
+def write_graph(model: Any, tokenizer: Any, folder: Path) -> None:
+    """As `trace`, and check that the graph gives the model's logits."""
+    import onnxruntime
+
+    trace(model, tokenizer, folder)
+    inputs = dict(zip(tokenizer.model_input_names, _batch(tokenizer, _CHECKED), strict=True))
+    with torch.no_grad():
+        expected = model(**inputs)[0].numpy()
     session = onnxruntime.InferenceSession(folder / GRAPH, providers=["CPUExecutionProvider"])
-    (logits,) = session.run(None, {name: checked[name].numpy() for name in names})
+    (logits,) = session.run(None, {name: values.numpy() for name, values in inputs.items()})
     if not (error := np.abs(logits - expected).max()) <= TOLERANCE:
         raise UserError(
             f"The ONNX graph differs from the model by {error:.1e}, more than {TOLERANCE}. It was not kept."

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from set_lm.errors import UserError, require_at_least, require_fraction, require_seed
+from set_lm.settings.defaults import TEACHER_SETTINGS
 from set_lm.settings.taggers import require_tagger
 from set_lm.training.config import TrainConfig
 
@@ -75,7 +76,7 @@ class FinetuneConfig:
         unlabelled: A file of further texts for the teacher to label, in any form that `set-lm predict` reads.
         corpus: A folder from `set-lm prepare`, some of whose sentences the teacher labels too.
         transfer_words: How many words of altered texts to make for the teacher to label. If unset, it is ten times
-            the words of the given texts, and between 300,000 and 5 million.
+            the words of the given texts, and at most 5 million. A small file gets up to 200 times, or 300,000.
     """
 
     model: str
@@ -108,7 +109,8 @@ class FinetuneConfig:
             raise UserError("--unlabelled, --corpus and --transfer_words give a teacher its texts. Add --teacher.")
 
     def without_teacher(self) -> Self:
-        return replace(self, teacher=None, unlabelled=None, corpus=None, transfer_words=None)
+        cleared: dict[str, Any] = dict.fromkeys(TEACHER_SETTINGS)
+        return replace(self, **cleared)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.data.batches import Batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.tasks.classification import MULTI_LABEL
 from set_lm.training.runtime import Runtime
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.data.batches import Batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.encoder import Role
 from set_lm.training.objective import Loss, Objective, Training
 

@@ -1,6 +1,5 @@
 """One run of a sweep: train with one learning rate and seed, calibrate, score, and write the run's folder."""
 
-import io
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from set_lm.checkpoints.finding import FINAL
-from set_lm.data.batches import Examples, LazyExamples
+from set_lm.data.examples import Examples
 from set_lm.data.splits import TRAIN, VALIDATION
-from set_lm.storage.files import write_bytes, write_json
+from set_lm.storage.files import write_array, write_json
 from set_lm.training.checkpointing import CHECKPOINTS, remove_checkpoints, saved_steps
 from set_lm.training.loop import train
 from set_lm.training.objective import Objective
@@ -85,8 +84,7 @@ class Runner:
 
     def _logits(self, model: Any, examples: Examples) -> np.ndarray:
         """They are computed in float32, so that the predictions equal those of `set-lm predict`."""
-        lazy = LazyExamples(examples.lengths, examples.picker())
-        return np.concatenate(self.runtime.evaluate(model, lazy, partial(self.data.task.logits, model)))
+        return self.runtime.logits(model, examples, self.data.task.logits)
 
     def _validate(self, model: Any) -> dict[str, float]:
         task, dev = self.data.task, self.data.splits[VALIDATION]
@@ -128,9 +126,8 @@ class Runner:
             count = len(self.data.folds)
             label += f", fold {number} of {count}" if count > 1 else ", without the dev set"
             model = self._fit(config, pick(np.flatnonzero(~is_held_out)), label)
-            logits, contents = self._logits(model, pick(np.flatnonzero(is_held_out))), io.BytesIO()
-            np.save(contents, logits)
-            runtime.on_main(lambda: write_bytes(saved, contents.getvalue()))
+            logits = self._logits(model, pick(np.flatnonzero(is_held_out)))
+            runtime.on_main(lambda: write_array(saved, logits))
         return logits
 
     def _train_and_score(self, config: FinetuneConfig, label: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from set_lm.checkpoints.loading import load_base_config, load_config, load_for_new_task
+from set_lm.checkpoints.loading import head_class, load_base_config, load_config, load_for_new_task
 from set_lm.checkpoints.tag_sets import Tagging
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer, same_ids
 from set_lm.errors import UserError, first_difference
@@ -77,7 +77,7 @@ def starting_model(config: FinetuneConfig, data: LabelledData, tokenizer: Any, s
         size = max(tokenizer.tag_set.size, SetConfig.grammar_table_size)
         settings |= {"grammar": "none", "grammar_table": "pos", "grammar_table_size": size}
     torch.manual_seed(seed)
-    model, new_weights = load_for_new_task(data.task.head, config.model, **settings)
+    model, new_weights = load_for_new_task(head_class(data.task.head), config.model, **settings)
     if has_new_tags and load_config(config.model).grammar_table != "none":
         model.bert.grammar_table.weight.detach().zero_()
     # Initialize the head here, from the seed alone. Every variant then gets the same head, and never an earlier task's.

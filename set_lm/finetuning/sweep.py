@@ -9,6 +9,7 @@ from typing import Any
 from set_lm.checkpoints.finding import FINAL
 from set_lm.checkpoints.loading import file_fingerprints, load_config, model_fingerprint
 from set_lm.errors import UserError
+from set_lm.settings.defaults import TEACHER_SETTINGS
 from set_lm.training.checkpointing import WEIGHTS, saved_steps
 from set_lm.training.run_folder import (
     MODEL_FILES,
@@ -33,7 +34,7 @@ _RATES, _SCHEDULE = "rate_by_width", "schedule"
 _READING_SETTINGS = (
     *("dev", "test", "text_column", "pair_column", "label_column", "tag_column"),
     *("encoding", "verbatim", "kind", "hub_config", "variants"),
-    *("teacher", "unlabelled", "corpus", "transfer_words"),
+    *TEACHER_SETTINGS,
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 # RoBERTa and its kin count positions from the row after that of the padding token.
 ROBERTA_KINDS = ("roberta", "xlm-roberta", "camembert")
 FAMILY_KINDS = ("distilbert", "electra", *ROBERTA_KINDS)
+SUPPORTED_KINDS = ("set", "bert", *FAMILY_KINDS)
 _DISTILBERT_SETTINGS = {
     "dim": "hidden_size",
     "hidden_dim": "intermediate_size",
@@ -19,7 +20,7 @@ _DISTILBERT_SETTINGS = {
 def require_supported(settings: dict[str, Any]) -> None:
     """Refuse a checkpoint that our encoder cannot run, given the contents of its `config.json`."""
     kind = settings.get("model_type", "bert")
-    if kind not in ("set", "bert", *FAMILY_KINDS):
+    if kind not in SUPPORTED_KINDS:
         raise ValueError(
             f"This {kind} checkpoint is neither SET nor of BERT's family. "
             "Choose a BERT, DistilBERT, RoBERTa, XLM-R, CamemBERT or ELECTRA model."

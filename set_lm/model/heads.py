@@ -254,6 +254,14 @@ class SetForTokenClassification(_SetClassifier):
     def classify(self, hidden: Tensor) -> Tensor:
         return self.classifier(self._dropped(hidden))
 
+    def logits(self, tokens: Tokens, rows: Tensor | None = None) -> Tensor:
+        """A row for each token, or for those with the indices `rows`."""
+        return self.classify(self.bert.encode(tokens, rows))
+
+    def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """One loss for each row."""
+        return functional.cross_entropy(logits, labels, reduction="none")
+
     @can_return_tuple
     def forward(
         self,
@@ -273,5 +281,5 @@ class SetForTokenClassification(_SetClassifier):
         logits, loss = self.classify(hidden), None
         if labels is not None:
             targets = tokens.layout().remove(labels)
-            loss = _mean(functional.cross_entropy(logits, targets, reduction="none")[targets != IGNORED])
+            loss = _mean(self.losses(logits, targets)[targets != IGNORED])
         return TokenClassifierOutput(loss, tokens.layout().add(logits), **extras)

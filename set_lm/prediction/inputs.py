@@ -10,20 +10,20 @@ from typing import Any, NamedTuple, TextIO
 
 import yaml
 
-from set_lm.checkpoints.finding import FINAL, model_folder
+from set_lm.checkpoints.finding import CONFIG, FINAL, model_folder
 from set_lm.data.columns import Column, has_columns, is_blank
 from set_lm.data.english import CHARS_SAMPLED, check_english
-from set_lm.data.given_tags import count_tags, unknown_tag_notes
-from set_lm.data.labelled_file import PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested
+from set_lm.data.given_tags import count_tags, unknown_tag_notes, with_given_tags
+from set_lm.data.labelled_file import PAIR_OPTION, TEXT_NAMES, TEXT_OPTION, refuse_nested, text_columns
 from set_lm.data.labels import cell_text
 from set_lm.data.reading import Reading
 from set_lm.data.tables import Table, is_table, read_table
 from set_lm.data.textfile import checked_lines, codec_named, open_text
+from set_lm.data.word_lines import TagColumn
 from set_lm.errors import UserError, damage_reported
 from set_lm.progress import say
 from set_lm.tasks.task import Text, text_fields
 from set_lm.text.tags import TagSet
-from set_lm.training.run_folder import CONFIG
 
 _ROWS_TO_JUDGE = 200
 
@@ -36,7 +36,7 @@ class Input(NamedTuple):
 
 def columns_named_in_run(model: str) -> list[str]:
     """A classifier of version 0.1.0 does not record its columns, but the settings of its run have those given."""
-    folder = model_folder(model).resolve()
+    folder = model_folder(model, with_weights=False).resolve()
     if folder.name != FINAL or not (file := folder.with_name(CONFIG)).is_file():
         return []
     with damage_reported(f"Could not read {file}"):
@@ -77,6 +77,22 @@ def read_rows(
         yield Input(number, text, {"row": number} | own | text_fields(text))
     for note in () if quiet else reading.notes:
         say(note)
+
+
+def read_all_texts(
+    name: str, trained_on: list[str], is_pair: bool | None, encoding: str, tags: TagColumn | None
+) -> list[Text]:
+    """The texts of a file that `set-lm predict` would read, without the empty ones. Any labels are left unread."""
+    if not (path := Path(name).expanduser()).exists():
+        raise UserError(f"There is no file {name}.")
+    if tags or has_table(path, trained_on, encoding):
+        columns = text_columns((None, None), trained_on, is_pair)
+        inputs = read_rows(with_given_tags(path, tags), columns, encoding, frozenset())
+    else:
+        inputs = read_texts(path, encoding, is_pair)
+    if not (texts := [one.text for one in inputs if all(map(str.strip, one.text))]):
+        raise UserError(f"{name} holds no text.")
+    return texts
 
 
 def with_tags_checked(inputs: Iterator[Input], tag_set: TagSet, name: str) -> Iterator[Input]:

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
-from set_lm.checkpoints.loading import load_config, load_trained
+from set_lm.checkpoints.bare_tokenizer import BareTokenizer
+from set_lm.checkpoints.finding import graph_file
 from set_lm.checkpoints.tag_sets import Tagging, resolved_tagger
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
 from set_lm.data.given_tags import count_tags
 from set_lm.data.reading import listed
+from set_lm.data.splits import TEST
 from set_lm.data.word_lines import TagColumn
-from set_lm.errors import UserError
-from set_lm.hardware.devices import require_working_gpu
+from set_lm.errors import UserError, damage_reported
 from set_lm.settings.taggers import require_tagger
+from set_lm.tasks.graph_model import GraphConfig, GraphModel
 from set_lm.tasks.registry import task_class
 from set_lm.tasks.task import Answer, Text, text_fields
 from set_lm.text.annotators import ENGLISH_TAGGERS
@@ -36,10 +38,16 @@ class Predictor:
         name = str(name)
         if top_k is not None and top_k < 1:
             raise UserError(f"--top_k is {top_k}; it must be at least 1.")
-        config = load_config(name)
+        config, graph = predicting_config(name), graph_file(name)
         self.task = task_class(config, name).of_model(config, name, top_k)
+        if graph and self.task.head == "ForMaskedLM":
+            raise UserError(f"{name} is an ONNX export, which cannot fill masks here. Name the run that it came from.")
         if tagger:
             self.tokenizer = _tokenizer_with(tagger, name, config)
+        elif graph:
+            with damage_reported(f"Cannot load the tokenizer of {name}"):
+                self.tokenizer = BareTokenizer(graph.parent, with_tags=config.uses_grammar)
+                _ = (config.uses_grammar or self.task.needs_words) and self.tokenizer.annotator  # damage shows here
         elif self.task.needs_words:
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:
@@ -47,10 +55,7 @@ class Predictor:
         used_tagger = self.tokenizer.tagger if config.uses_grammar else None
         self.needs_given_tags = getattr(self.tokenizer, "tagger", None) == GIVEN
         self.english_tagger = used_tagger if used_tagger in ENGLISH_TAGGERS else None
-        self.model = load_trained(self.task.head, name)
-        if torch.cuda.is_available():
-            require_working_gpu(torch.device("cuda"))
-            self.model.to("cuda")
+        self.model: Any = GraphModel(graph) if graph else _torch_model(self.task.head, name)
         self.max_length = min(self.tokenizer.model_max_length, config.max_position_embeddings)
 
     def __call__(self, texts: Sequence[str] | Sequence[Text]) -> list[Answer]:
@@ -71,11 +76,45 @@ class Predictor:
                 answer["unknown_tags"] = list(unknown)
         return [text_fields(text) | answer for text, answer in zip(inputs, answers, strict=True)]
 
+    def logits(self, split: Any, runtime: Any) -> tuple[np.ndarray, list[str]]:
+        """The logits for a split of the task's own type, and notes on what was truncated. Every process must call this.
+
+        The batches are those of a fine-tuning run, so the same examples give exactly the same scores.
+        """
+        task: Any = self.task
+        examples, notes = task.encode(self.tokenizer, TEST, split, self.max_length)
+        if isinstance(self.model, GraphModel):
+            return runtime.on_main(lambda: self.model.logits(examples)), notes
+        return runtime.logits(self.model.to(runtime.device), examples, task.logits), notes
+
     def tag_column(self, name: str | None) -> TagColumn | None:
         """The column to read given tags from, if the model needs any. `name` is the value of --tag_column."""
         if name and not self.needs_given_tags:
             raise UserError("--tag_column is for tags that come with the data. Add --tagger given, or leave it out.")
         return TagColumn.of(name, splits_contractions=self.task.needs_words) if self.needs_given_tags else None
+
+
+# torch and transformers take seconds to import, and an ONNX export needs neither. So these two import them late.
+def predicting_config(name: str) -> Any:
+    """The config of any model that can answer, be it an ONNX export or not."""
+    if graph := graph_file(name):
+        return GraphConfig.read(graph.with_name("config.json"))
+    from set_lm.checkpoints.loading import load_config
+
+    return load_config(name)
+
+
+def _torch_model(head: str, name: str) -> Any:
+    import torch
+
+    from set_lm.checkpoints.loading import head_class, load_trained
+    from set_lm.hardware.devices import require_working_gpu
+
+    model = load_trained(head_class(head), name)
+    if torch.cuda.is_available():
+        require_working_gpu(torch.device("cuda"))
+        model.to("cuda")
+    return model
 
 
 def _tokenizer_with(tagger: str, name: str, config: Any) -> Any:

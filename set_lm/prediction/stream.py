@@ -8,13 +8,13 @@ from queue import Queue
 from threading import Thread
 from typing import Any
 
+from set_lm.checkpoints.finding import graph_file
 from set_lm.data.given_tags import with_given_tags
 from set_lm.data.labelled_file import text_columns
 from set_lm.data.tables import TABLE_SUFFIXES, require_encoding_applies
 from set_lm.data.word_lines import NEEDS_TAGS
 from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
-from set_lm.hardware.threads import share_the_cores
 from set_lm.progress import Meter, counted
 from set_lm.storage.files import atomic, make_folder
 from set_lm.tasks.task import Answer, Task, text_fields
@@ -54,7 +54,10 @@ def predict(config: PredictConfig) -> None:
     if out:
         make_folder(out.parent)
     keep_freed_memory()
-    share_the_cores()
+    if not graph_file(config.model):
+        from set_lm.hardware.threads import share_the_cores  # it imports torch
+
+        share_the_cores()
     predictor = Predictor(config.model, config.top_k, config.tagger)
     task, tags = predictor.task, predictor.tag_column(config.tag_column)
     if tags and not (path and (path.is_file() or path.is_dir())):  # a pipe can be read only once

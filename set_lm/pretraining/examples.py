@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.data.batches import Examples, LazyExamples
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.text.masking import mask_words
 from set_lm.text.tags import NONE_TAG_ID, WORD_START
 from set_lm.text.template import TEXT, Template

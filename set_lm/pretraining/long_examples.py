@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from set_lm.data.batches import Examples, LazyExamples
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.tokens import IGNORED
 
 from .examples import Masker

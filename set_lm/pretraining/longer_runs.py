@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.finding import CONFIG, FINAL
 from set_lm.errors import UserError
 from set_lm.progress import say
 from set_lm.storage.files import atomic, locked, remove
@@ -16,7 +16,7 @@ from set_lm.storage.records import Record
 from set_lm.training.checkpointing import CHECKPOINTS, is_intact, saved_steps, step_of
 from set_lm.training.config import TrainConfig
 from set_lm.training.log import LOG, PLOT
-from set_lm.training.run_folder import CONFIG, IDENTITY, METRICS, read_run, require_claimable, write_run
+from set_lm.training.run_folder import IDENTITY, METRICS, read_run, require_claimable, write_run
 
 PLAN = "lengthening.json"
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.data.batches import Batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.heads import SetForPreTraining
-from set_lm.tasks.masked_words import row_losses, word_logits
+from set_lm.tasks.word_logits import row_losses, word_logits
 from set_lm.training.objective import Loss, Objective
 from set_lm.training.runtime import Runtime
 

@@ -6,6 +6,8 @@ from typing import Any
 from .options import load_yaml, settings_of
 from .presets import presets_of
 
+TEACHER_SETTINGS = ("teacher", "unlabelled", "corpus", "transfer_words")
+
 # Each setting that was added after the first release, by its dotted name, with the value that gives the behaviour from
 # before it existed. A run that lacks the setting is read with this value, whatever the default is today.
 # Execution settings need no entry, since they do not change what a run computes.
@@ -14,7 +16,7 @@ VALUES_BEFORE_ADDED: dict[str, Any] = {
     "kind": "single",
     "hub_config": None,
     "tag_column": None,
-    **dict.fromkeys(("teacher", "unlabelled", "corpus", "transfer_words")),
+    **dict.fromkeys(TEACHER_SETTINGS),
     "train.recipe": "plain",
     "objective.long_every": None,
 }

@@ -2,6 +2,7 @@
 
 import fcntl
 import glob
+import io
 import json
 import os
 import re
@@ -92,6 +93,13 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(data)
+
+
+def write_array(path: Path, array: Any) -> None:
+    import numpy as np
+
+    np.save(contents := io.BytesIO(), array)
+    write_bytes(path, contents.getvalue())
 
 
 def write_json(path: Path, value: Any) -> None:

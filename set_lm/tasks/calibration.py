@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from .inference import sigmoid
 
@@ -30,10 +29,9 @@ class Calibration:
 
     def fold_into(self, model: Any) -> None:
         """Make the model itself give the calibrated logits. `Classification.calibrated` decodes them."""
-        layer = model.classifier
-        with torch.no_grad():
-            layer.weight.mul_(self.scale)
-            layer.bias.mul_(self.scale).add_(torch.from_numpy(self.shift).to(layer.bias))
+        weight, bias = model.classifier.weight.detach(), model.classifier.bias.detach()
+        weight.mul_(self.scale)
+        bias.mul_(self.scale).add_(bias.new_tensor(self.shift))
         model.config.label_thresholds = self.thresholds
 
 

@@ -1,24 +1,29 @@
 """Classification and regression of texts and of pairs of texts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from torch import Tensor
 
-from set_lm.data.batches import Batch, Examples, has_label
-from set_lm.data.bulk_encoding import encode_split
-from set_lm.data.encoding import encode_texts
+from set_lm.data.bulk_encoding import encode_many, encode_split
+from set_lm.data.examples import Examples, has_label
 from set_lm.data.splits import TextSplit
 from set_lm.errors import UserError
-from set_lm.model.heads import SetForSequenceClassification
 
 from .calibration import Calibration, fit_label_probabilities, fit_temperature
-from .inference import run_model, sigmoid, softmax
+from .drift import Drift, drift_of_choices, drift_of_labels, drift_of_values
+from .inference import model_logits, sigmoid, softmax
 from .metrics import LabelSets, class_details, confusion, score
 from .task import Answer, Scores, Text, Usage, label_settings, labels_of, text_fields
+
+if TYPE_CHECKING:  # an ONNX export answers without torch
+    from torch import Tensor
+
+    from set_lm.data.batches import Batch
 
 # These are the values of `problem_type` in transformers.
 SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
@@ -44,7 +49,7 @@ def _padded_logits(model: Any, batch: Batch) -> Tensor:
 
 @dataclass
 class Classification:
-    head: ClassVar[Any] = SetForSequenceClassification
+    head: ClassVar[str] = "ForSequenceClassification"
     usage: ClassVar[Usage] = Usage("classifying text", "text-classification")
     needs_words: ClassVar[bool] = False
 
@@ -79,6 +84,18 @@ class Classification:
         examples, was_cut = encode_split(tokenizer, split.texts, max_length, targets, f"Tokenizing the {name} set")
         note = f"{was_cut.sum():,} of {len(was_cut):,} {name} texts were cut to {max_length} tokens."
         return examples, [note] if was_cut.any() else []
+
+    def split_of(self, texts: list[Text], tokenizer: Any) -> TextSplit:
+        if len(set(map(len, texts))) > 1:
+            raise UserError("The texts are a mix of single texts and pairs. Give only one of the two kinds.")
+        return TextSplit(texts, None)
+
+    def drift(self, reference: np.ndarray, logits: np.ndarray) -> Drift:
+        if self.problem_type == REGRESSION:
+            return drift_of_values(reference, logits)
+        if self.problem_type == MULTI_LABEL:
+            return drift_of_labels(sigmoid(reference), sigmoid(logits), np.array(self.thresholds or 0.5))
+        return drift_of_choices(softmax(reference), logits)
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
         return (model.losses(_padded_logits(model, batch), batch.labels) * has_label(batch.labels)).sum()
@@ -179,8 +196,8 @@ class Classification:
     def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
         by_size = {}  # the tokenizer cannot take single texts and pairs in one call
         for size in set(map(len, texts)):
-            examples, was_cut = encode_texts(tokenizer, [text for text in texts if len(text) == size], max_length)
-            answers = self._answers(np.concatenate(run_model(model, examples, self.logits)))
+            examples, was_cut = encode_many(tokenizer, [text for text in texts if len(text) == size], max_length)
+            answers = self._answers(model_logits(model, examples, self.logits))
             for number in np.flatnonzero(was_cut):
                 answers[number]["truncated"] = True
             by_size[size] = iter(answers)

@@ -1,6 +1,5 @@
 """Predicting masked words: the task of a pretrained model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import methodcaller
@@ -8,13 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from tokenizers.models import WordPiece
-from torch import Tensor
-from torch.nn import functional
 
-from set_lm.data.batches import Batch, Examples
 from set_lm.data.encoding import flatten
-from set_lm.model.heads import SetForMaskedLM
-from set_lm.model.tokens import IGNORED
+from set_lm.data.examples import IGNORED, Examples
 from set_lm.text.chars import without_surrogates
 from set_lm.text.tagged_text import respelled
 
@@ -22,18 +17,6 @@ from .inference import run_model
 from .task import Answer, Text, Usage
 
 _DEFAULT_TOP_K = 5
-_ROWS_AT_ONCE = (128, 4096)  # on a CPU, what fits its cache; on a GPU, what keeps it busy
-
-
-def row_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """The cross-entropy of each masked token."""
-    return functional.cross_entropy(logits.float(), labels, reduction="none")
-
-
-def word_logits(model: Any, masked: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """The logits and labels for the hidden states of masked tokens, in chunks, since all logits would be too large."""
-    size = _ROWS_AT_ONCE[masked.is_cuda]
-    return zip(map(model.cls.predictions, masked.split(size)), labels.split(size), strict=True)
 
 
 def _spelled(tokenizer: Any, token_id: int) -> str:
@@ -46,7 +29,7 @@ def _spelled(tokenizer: Any, token_id: int) -> str:
 
 @dataclass
 class MaskedWords:
-    head: ClassVar[Any] = SetForMaskedLM
+    head: ClassVar[str] = "ForMaskedLM"
     usage: ClassVar[Usage] = Usage("filling in masked words", "fill-mask", example="She opened the {mask}.")
     needs_words: ClassVar[bool] = False
 
@@ -65,7 +48,7 @@ class MaskedWords:
         fields, mask_id = flatten(encoded), tokenizer.mask_token_id
         token_labels = np.where(fields["ids"] == mask_id, 0, IGNORED)
 
-        def candidates(model: Any, examples: Examples, batch: Batch) -> list[list[Answer]]:
+        def candidates(model: Any, examples: Examples, batch: Any) -> list[list[Answer]]:
             hidden = model.bert.encode(batch.tokens, batch.rows[: examples.label_counts()[0]])
             probabilities, ids = model.cls.predictions(hidden).softmax(1).topk(self.top_k)
             return [

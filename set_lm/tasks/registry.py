@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from set_lm.checkpoints.loading import saved_head
+from set_lm.errors import UserError
 
 from .classification import Classification
 from .masked_words import MaskedWords
@@ -15,6 +15,14 @@ _TASK_BY_HEAD: dict[str, type[Task]] = {
     "ForMaskedLM": MaskedWords,
     "ForPreTraining": MaskedWords,
 }
+
+
+def saved_head(config: Any, name: str) -> str:
+    """Which head the checkpoint `name` was saved with."""
+    head = (config.architectures or [""])[0].removeprefix("Set").removeprefix("Bert")
+    if head not in _TASK_BY_HEAD:
+        raise UserError(f"{name} has no head to predict with. Fine-tune it first with `set-lm finetune`.")
+    return head
 
 
 def task_class(config: Any, name: str) -> type[Task]:

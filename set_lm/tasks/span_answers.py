@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from set_lm.data.batches import Examples
 from set_lm.data.bio.spans import Sentence, bracketed, spans_of
 from set_lm.data.bio.windows import WORDS_AT_ONCE, encode_sentences
 from set_lm.data.encoding import in_chunks
+from set_lm.data.examples import Examples
 from set_lm.text.annotator import Annotation
 from set_lm.text.chars import join
 

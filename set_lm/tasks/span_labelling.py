@@ -1,32 +1,39 @@
 """Labelling spans of words with BIO tags. Scores count exact spans in whole sentences, as seqeval does."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from torch import Tensor
-from torch.nn import functional
 
-from set_lm.data.batches import Batch, Examples
+from set_lm.data.annotating import sentences_in
 from set_lm.data.bio.spans import OUTSIDE, Sentence, bracketed_words, spans_of
 from set_lm.data.bio.windows import encode_sentences
+from set_lm.data.examples import Examples
 from set_lm.data.splits import TRAIN
 from set_lm.errors import UserError
-from set_lm.model.heads import SetForTokenClassification
 from set_lm.progress import explained
 from set_lm.text.chars import without_surrogates
 
 from .calibration import Calibration
-from .inference import run_model
+from .drift import Drift, drift_of_choices
+from .inference import model_logits, softmax
 from .metrics import class_details, confusion, precision_recall_f1
 from .span_answers import bracketed_answer, label_spans
 from .span_decoding import decode, tag_set
 from .task import Answer, Scores, Text, Usage, label_settings, labels_of
 
+if TYPE_CHECKING:  # an ONNX export answers without torch
+    from torch import Tensor
+
+    from set_lm.data.batches import Batch
+
 
 def _padded_logits(model: Any, batch: Batch) -> Tensor:
-    return model.classify(model.bert.encode(batch.tokens, batch.rows)).float()
+    return model.logits(batch.tokens, batch.rows).float()
 
 
 def _with_sentence(sentence: Sentence, tags: list[str]) -> Answer:
@@ -36,7 +43,7 @@ def _with_sentence(sentence: Sentence, tags: list[str]) -> Answer:
 
 @dataclass
 class SpanLabelling:
-    head: ClassVar[Any] = SetForTokenClassification
+    head: ClassVar[str] = "ForTokenClassification"
     usage: ClassVar[Usage] = Usage("labelling spans", "token-classification", ', aggregation_strategy="first"')
     needs_words: ClassVar[bool] = True
 
@@ -67,8 +74,15 @@ class SpanLabelling:
         with explained(f"Tokenizing {len(split):,} {name} sentences"):
             return encode_sentences(tokenizer, split, max_length, labels), []
 
+    def split_of(self, texts: list[Text], tokenizer: Any) -> list[Sentence]:
+        return sentences_in([text for (text,) in texts], tokenizer.annotator, self.marks_predicate)
+
+    def drift(self, reference: np.ndarray, logits: np.ndarray) -> Drift:
+        """It counts words, and not spans."""
+        return drift_of_choices(softmax(reference), logits)
+
     def loss(self, model: Any, batch: Batch) -> Tensor:
-        return functional.cross_entropy(_padded_logits(model, batch), batch.row_labels, reduction="sum")
+        return model.losses(_padded_logits(model, batch), batch.row_labels).sum()
 
     def logits(self, model: Any, examples: Examples, batch: Batch) -> np.ndarray:
         return _padded_logits(model, batch)[: examples.label_counts()[0]].cpu().numpy()
@@ -128,9 +142,7 @@ class SpanLabelling:
         return " ".join(words), gold, given
 
     def answer(self, model: Any, tokenizer: Any, texts: list[Text], max_length: int) -> list[Answer]:
-        def logits(examples: Examples) -> np.ndarray:
-            return np.concatenate(run_model(model, examples, self.logits))
-
+        logits = partial(model_logits, model, logits=self.logits)
         cleaned = [without_surrogates(text) for (text,) in texts]
         return label_spans(cleaned, tokenizer, logits, self.tags, max_length, by_verb=self.marks_predicate)
 

@@ -1,15 +1,22 @@
 """What the jobs ask of a task. A task knows its labels and settings, and is handed the examples that it works on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from torch import Tensor
 
-from set_lm.data.batches import Batch, Examples
+from set_lm.data.examples import Examples
 from set_lm.errors import UserError
 
 from .calibration import Calibration
+from .drift import Drift
+
+if TYPE_CHECKING:  # an ONNX export answers without torch
+    from torch import Tensor
+
+    from set_lm.data.batches import Batch
 
 Text = tuple[str, ...]  # one text, or a pair
 Answer = dict[str, Any]  # what a model says about one example, as a JSON object
@@ -27,7 +34,7 @@ class Usage(NamedTuple):
 class Task(Protocol):
     """What prediction and export need. `registry.py` finds the task of a saved model."""
 
-    head: ClassVar[Any]  # the model class
+    head: ClassVar[str]  # one of `heads.HEADS`
     usage: ClassVar[Usage]
     needs_words: ClassVar[bool]  # whether it needs the tokenizer's word splitter, even for a model without tags
     takes_pairs: bool | None  # None if the model does not say, in which case it takes single texts too
@@ -65,6 +72,12 @@ class FinetuningTask(Task, Protocol):
 
     def encode(self, tokenizer: Any, name: str, split: Any, max_length: int) -> tuple[Examples, list[str]]:
         """The model's inputs for the split called `name`, and notes on what was truncated."""
+
+    def split_of(self, texts: list[Text], tokenizer: Any) -> Any:
+        """Raw texts as a split without labels."""
+
+    def drift(self, reference: np.ndarray, logits: np.ndarray) -> Drift:
+        """How far the `logits` of an approximation of a model are from the model's own."""
 
     def loss(self, model: Any, batch: Batch) -> Tensor:
         """The loss, summed over the batch's labels."""

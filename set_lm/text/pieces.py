@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
+from .bert_rules import splits_like_bert
 from .chars import DIGIT, LETTER, SPACE, char_class, char_table, is_in, join, to_codes, without_surrogates
 from .memo import Memo
 from .numba_cache import njit
-from .rules import splits_like_bert
 
 _MARKS = string.punctuation + "–—‘’“”"
 _IS_MARK, _IS_ASCII_LETTER = char_table(_MARKS), char_table(string.ascii_letters)

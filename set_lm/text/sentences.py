@@ -9,6 +9,7 @@ import numpy as np
 
 from .chars import SPACE, char_class, char_table, from_codes, is_in
 from .memo import Memo, one_row_each
+from .nltk_splitters import nltk_splitters
 from .numba_cache import njit
 
 # NLTK is shown at most this many characters on each side of a full stop, as its patterns time out after five seconds.
@@ -28,15 +29,14 @@ _NUMBER = re.compile(r"^[0-9]+(?=\.)")
 
 class SentenceSplitter:
     def __init__(self, parameters: dict[str, Any]) -> None:
-        from nltk.tokenize.punkt import PunktParameters, PunktSentenceTokenizer
-
-        punkt = PunktParameters()
+        punkt = nltk_splitters().punkt.PunktParameters()
         punkt.abbrev_types = set(parameters["abbrev_types"])
         punkt.collocations = set(map(tuple, parameters["collocations"]))
         punkt.sent_starters = set(parameters["sent_starters"])
         punkt.ortho_context = _ZeroIfAbsent(int, parameters["ortho_context"])
         self._may_continue = punkt.abbrev_types | {first for first, _ in punkt.collocations}
-        self._contains_break = lru_cache(maxsize=50_000)(PunktSentenceTokenizer(punkt).text_contains_sentbreak)
+        splitter = nltk_splitters().punkt.PunktSentenceTokenizer(punkt)
+        self._contains_break = lru_cache(maxsize=50_000)(splitter.text_contains_sentbreak)
         self._endings = Memo(self._judge_endings, row_width=1)
 
     def split(self, codes: np.ndarray, paragraphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,15 +15,21 @@ class Template(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: Any, texts: int) -> "Template":
-        probe = tokenizer(*["a"] * texts, with_tags=False, return_token_type_ids=True)
-        sides = probe.sequence_ids()
+        probe = tokenizer(*[["a"]] * texts, with_tags=False, return_token_type_ids=True)
+        sides = probe.encodings[0].sequence_ids
         slots = [place for place, side in enumerate(sides) if side is None or place == sides.index(side)]
-        ids = [probe["input_ids"][place] if sides[place] is None else TEXT for place in slots]
-        return cls(np.array(ids, np.int32), np.array(probe["token_type_ids"], np.uint8)[slots])
+        ids = [probe["input_ids"][0][place] if sides[place] is None else TEXT for place in slots]
+        return cls(np.array(ids, np.int32), np.array(probe["token_type_ids"][0], np.uint8)[slots])
 
     @property
     def special_count(self) -> int:
         return int((self.ids != TEXT).sum())
+
+    @property
+    def around_text(self) -> tuple[list[int], list[int]]:
+        """The special tokens before the first text, and all slots after it."""
+        ids = self.ids.tolist()
+        return ids[: ids.index(TEXT)], ids[ids.index(TEXT) + 1 :]
 
     def lay_out(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The packed ids and token types of examples whose texts have `lengths`, of the shape (examples, texts).

@@ -13,10 +13,11 @@ from transformers import BatchEncoding, BertTokenizer, TokenizersBackend
 from .alignment import TagAligner
 from .annotator import TAG_INPUTS, Annotator, AnnotatorSettings
 from .annotators import annotator_class
+from .bert_rules import joins_like_bert, splits_like_bert
 from .chars import without_surrogates
 from .collator import MaskingCollator
 from .parameters import parameters_from_nltk
-from .rules import ensure_token_type_template, joins_like_bert, settings_for_own_rules, splits_like_bert
+from .rules import ensure_token_type_template, settings_for_own_rules
 from .saved_files import (
     NOT_FOR_STOCK_TOKENIZERS,
     OWN_RULES,
@@ -28,7 +29,7 @@ from .saved_files import (
 )
 from .tagged_text import TaggedText
 from .tags import NONE_TAG_ID, PENN_TAGS, TagSet
-from .template import TEXT, Template
+from .template import Template
 from .truncation import with_linear_truncation
 
 
@@ -40,6 +41,7 @@ class SetTokenizer(BertTokenizer):
     """
 
     vocab_files_names: ClassVar = {**BertTokenizer.vocab_files_names, "tagger_file": TAGGER_FILE}
+    gives_tags = True
 
     def __init__(
         self,
@@ -151,8 +153,7 @@ class SetTokenizer(BertTokenizer):
     @cached_property
     def ids_around_text(self) -> tuple[list[int], list[int]]:
         """The special tokens before a single text and after it. For BERT, those are [CLS] and [SEP]."""
-        ids = Template.of(self, texts=1).ids.tolist()
-        return ids[: ids.index(TEXT)], ids[ids.index(TEXT) + 1 :]
+        return Template.of(self, texts=1).around_text
 
     @property
     def _rules(self) -> dict[str, Any]:

@@ -13,11 +13,11 @@ from tokenizers import Encoding, Tokenizer
 def with_linear_truncation(tokenizer: Any) -> Any:
     """A shallow copy of a transformers tokenizer that truncates this way. It cannot give overflowing tokens."""
     stand_in = object.__new__(type(tokenizer))
-    vars(stand_in).update(vars(tokenizer), _tokenizer=_Backend(tokenizer.backend_tokenizer))
+    vars(stand_in).update(vars(tokenizer), _tokenizer=LinearBackend(tokenizer.backend_tokenizer))
     return stand_in
 
 
-class _Backend:
+class LinearBackend:
     """Passes everything on to a `Tokenizer`, except the encoding of two long texts."""
 
     def __init__(self, backend: Tokenizer) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .chars import DIGIT, LETTER, SPACE, char_class, char_table, is_in, to_codes
 from .memo import Memo
+from .nltk_splitters import nltk_splitters
 from .numba_cache import njit
 
 # NLTK rewrites a double quote as one of these two words. They are appended to the text, so that a span can spell them.
@@ -24,9 +25,7 @@ _CONTRACTION_STARTS = char_table("cCgGlLwW")
 
 class WordSplitter:
     def __init__(self) -> None:
-        from nltk.tokenize import NLTKWordTokenizer
-
-        self._tokenize = NLTKWordTokenizer().tokenize
+        self._tokenize = nltk_splitters().destructive.NLTKWordTokenizer().tokenize
         self._shapes = Memo(self._split_shapes, row_width=3)
 
     def split(self, codes: np.ndarray, sentences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

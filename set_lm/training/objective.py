@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from set_lm.data.batches import Batch, Examples, LazyExamples
+from set_lm.data.batches import Batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.model.encoder import Role
 
 _OWN_PREFIX = "objective."  # keeps the names of an objective's own parameters apart from the model's

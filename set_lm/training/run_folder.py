@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from set_lm.checkpoints.final_model import save_final_model
-from set_lm.checkpoints.finding import FINAL
+from set_lm.checkpoints.finding import CONFIG, FINAL
 from set_lm.errors import UserError, first_difference
 from set_lm.settings.defaults import VALUES_BEFORE_ADDED, current_defaults, dotted
 from set_lm.storage.files import locked, read_record, remove, visible_entries, write_bytes, write_json
@@ -19,7 +19,7 @@ from set_lm.storage.records import Record
 from .config import EXECUTION_SETTINGS
 from .runtime import Runtime
 
-IDENTITY, CONFIG, METRICS = "run.json", "config.yaml", "metrics.json"
+IDENTITY, METRICS = "run.json", "metrics.json"
 # The part of an identity that holds the fingerprints of a model's files. Two identities are compared on it only if both
 # have it: the first release recorded none, and a run can resume without the model that gave it its embeddings.
 MODEL_FILES = "model_files"

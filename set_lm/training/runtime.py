@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,7 +14,8 @@ from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, Par
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor, nn
 
-from set_lm.data.batches import Batch, Examples, LazyExamples, evaluate_batches, evaluation_tokens
+from set_lm.data.batches import Batch, evaluate_batches, evaluation_tokens
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.errors import UserError
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.hardware.devices import (
@@ -147,6 +149,11 @@ class Runtime:
         """This process's micro-batches. Under ZeRO no process may skip one, so an empty one gets an unlabelled text."""
         for numbers in examples.micro_batches(self.rank, self.processes, budget):
             yield examples.build(numbers) if len(numbers) else examples.build(np.zeros(1, np.int64)).unlabelled()
+
+    def logits(self, model: nn.Module, examples: Examples, logits: Callable[..., np.ndarray]) -> np.ndarray:
+        """The logits of all examples, in float32. `logits` is the task's method for one micro-batch."""
+        lazy = LazyExamples(examples.lengths, examples.picker())
+        return np.concatenate(self.evaluate(model, lazy, partial(logits, model)))
 
     def evaluate[T](self, model: nn.Module, examples: LazyExamples, compute: Callable[[Examples, Batch], T]) -> list[T]:
         """The results of `compute` for all processes' micro-batches, in order. Each example is in exactly one."""

@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from set_lm.data.batches import LazyExamples, to_batch
+from set_lm.data.batches import to_batch
+from set_lm.data.examples import LazyExamples
 from set_lm.errors import UserError, first_line
 from set_lm.kernels import switches
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from set_lm.data.batches import Batch, Examples, to_batch, to_device
+from set_lm.data.batches import Batch, to_batch, to_device
+from set_lm.data.examples import Examples
 from set_lm.kernels import switches
 
 from .engines import PlainEngine, ZeroEngine

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from set_lm.data.batches import LazyExamples, padded_length
+from set_lm.data.batches import padded_length
+from set_lm.data.examples import LazyExamples
 from set_lm.errors import UserError
 from set_lm.kernels.switches import FLASH_ATTENTION, TRITON_ATTENTION, TRITON_LOSS
 from set_lm.progress import say

@@ -21,8 +21,8 @@ PRETRAIN = ["pretrain", "--data", "d", "--out", "o"]
 TUNE = ["--model", "m", "--data", "d", "--out", "o"]
 LAYERS = [
     {"cli"},
-    {"distillation"},
-    {"export", "evaluation"},
+    {"distillation", "export"},
+    {"evaluation"},
     {"prediction"},
     {"pretraining", "finetuning"},
     {"scoring"},

@@ -42,7 +42,7 @@ def either_tokenizer(bert, request):
     st.lists(st.tuples(TEXTS), min_size=1) | st.lists(st.tuples(TEXTS, TEXTS), min_size=1), st.sampled_from([9, 16, 99])
 )
 def test_the_examples_are_the_tokenizers(either_tokenizer, monkeypatch, texts, max_length):
-    monkeypatch.setattr(bulk_encoding, "MANY_TEXTS", 1)
+    monkeypatch.setattr(bulk_encoding, "MANY_CHARACTERS", 0)
     monkeypatch.setattr(bulk_encoding, "_CHARACTERS_AT_ONCE", 200)
     assert bulk_encoding._is_plain_bert(either_tokenizer)
     labels = np.arange(len(texts))
@@ -53,7 +53,7 @@ def test_the_examples_are_the_tokenizers(either_tokenizer, monkeypatch, texts, m
 
 
 def test_a_tokenizer_with_added_words_is_asked_itself(bert, monkeypatch):
-    monkeypatch.setattr(bulk_encoding, "MANY_TEXTS", 1)
+    monkeypatch.setattr(bulk_encoding, "MANY_CHARACTERS", 0)
     tokenizer = load_tokenizer(str(bert), with_tags=False)
     tokenizer.add_tokens(["e-mail"])
     examples, _ = encode_split(tokenizer, [("e-mail",)], 9, None, "Testing")

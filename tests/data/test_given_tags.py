@@ -37,7 +37,7 @@ def test_each_piece_gets_its_words_tag_and_an_unseen_tag_is_no_tag(given):
 
 
 def test_many_texts_are_encoded_like_a_few(given, monkeypatch):
-    monkeypatch.setattr(bulk_encoding, "MANY_TEXTS", 1)
+    monkeypatch.setattr(bulk_encoding, "MANY_CHARACTERS", 0)
     texts = [(given.tagged(words, tags), given.tagged(words[2:], tags[2:])) for words, tags, *_ in ROWS]
     fast, slow = bulk_encoding.encode_split(given, texts, 64, None, "")[0], encode_texts(given, texts, 64)[0]
     assert np.array_equal(fast.grammar, slow.grammar) and 300 in slow.grammar

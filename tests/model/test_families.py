@@ -6,9 +6,10 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import set_lm
-from set_lm.checkpoints.loading import lacks_mlm_head, load_config, load_model, load_trained, saved_head
+from set_lm.checkpoints.loading import lacks_mlm_head, load_config, load_model, load_trained
 from set_lm.errors import UserError
 from set_lm.model.family_weights import our_name
+from set_lm.tasks.registry import saved_head
 
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
 ROBERTA = SHAPE | {"type_vocab_size": 1, "max_position_embeddings": 22, "layer_norm_eps": 1e-5}

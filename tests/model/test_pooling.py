@@ -6,7 +6,8 @@ import transformers
 from set_lm import SetConfig, SetForSequenceClassification
 from set_lm.checkpoints.loading import load_for_new_task
 from set_lm.checkpoints.saving import write_weights
-from set_lm.data.batches import Examples, to_batch
+from set_lm.data.batches import to_batch
+from set_lm.data.examples import Examples
 from set_lm.export.fold import fold
 from set_lm.export.onnx_graph import write_graph
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from set_lm.data.batches import Examples, to_batch
+from set_lm.data.batches import to_batch
+from set_lm.data.examples import Examples
 from set_lm.pretraining.sampled_softmax import STRIDE, SampledSoftmax, estimated_plain_loss
 
 VOCABULARY, CPU = 330, torch.device("cpu")

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import f1_score
 
-from set_lm.checkpoints.loading import load_for_new_task
+from set_lm.checkpoints.loading import head_class, load_for_new_task
 from set_lm.data.splits import TextSplit
 from set_lm.prediction.predictor import Predictor
 from set_lm.tasks.classification import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Classification
@@ -64,7 +64,7 @@ def test_several_labels_get_true_probabilities_and_thresholds_that_help_on_new_r
 )
 def test_a_saved_model_gives_the_calibrated_answers(bert, tokenizer, tmp_path, task, labels):
     torch.manual_seed(0)
-    model, _ = load_for_new_task(task.head, str(bert), **task.model_settings)
+    model, _ = load_for_new_task(head_class(task.head), str(bert), **task.model_settings)
     model.classifier.weight.data.normal_()
     split = TextSplit([(text,) for text in made_up.sentences(12)], labels)
     examples, _ = task.encode(tokenizer, "dev", split, 64)

@@ -12,7 +12,7 @@ from set_lm.data.bio.windows import encode_sentences
 from set_lm.errors import UserError
 from set_lm.prediction.output import readable
 from set_lm.prediction.predictor import Predictor
-from set_lm.tasks import span_labelling
+from set_lm.tasks import inference
 from set_lm.tasks.inference import run_model
 from set_lm.text.chars import join
 from set_lm.text.tags import PENN_TAGS
@@ -38,7 +38,7 @@ def labeller(tokenizer, tmp_path, monkeypatch):
             part.save_pretrained(tmp_path)
         edit(tmp_path)
         predictor, seen = Predictor(str(tmp_path)), []
-        monkeypatch.setattr(span_labelling, "run_model", lambda *call: seen.append(call[1]) or run_model(*call))
+        monkeypatch.setattr(inference, "run_model", lambda *call: seen.append(call[1]) or run_model(*call))
         return predictor, seen
 
     return build

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from set_lm import SetConfig, SetModel
-from set_lm.data.batches import Examples, LazyExamples, to_batch
+from set_lm.data.batches import to_batch
+from set_lm.data.examples import Examples, LazyExamples
 from set_lm.finetuning.objective import TaskObjective
 from set_lm.training.config import TrainConfig
 from set_lm.training.optimizer import Optimizer

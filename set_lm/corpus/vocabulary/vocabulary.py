@@ -12,7 +12,7 @@ from set_lm.errors import UserError, first_difference
 from set_lm.progress import explained, say
 from set_lm.storage.files import atomic, digest_of, make_folder
 from set_lm.storage.records import Record
-from set_lm.text.rules import splits_like_bert
+from set_lm.text.bert_rules import splits_like_bert
 
 from ..config import PrepareConfig, SourceOptions
 from ..sources import Source, open_source, require_options_apply

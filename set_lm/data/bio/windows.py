@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.model.tokens import IGNORED
 from set_lm.text.annotator import WordTags
 from set_lm.text.chars import join, without_surrogates
 from set_lm.text.given_annotator import GIVEN
 from set_lm.text.tagged_text import TaggedText
 from set_lm.text.tags import NONE_TAG_ID
 
-from ..batches import Examples, positions
 from ..encoding import FIELDS, concatenate, flatten, in_chunks
+from ..examples import IGNORED, Examples, positions
 from .spans import Sentence
 
 WORDS_AT_ONCE = 100_000
