@@ -42,6 +42,8 @@ def flatten(encoded: Any) -> dict[str, np.ndarray]:
 
 
 def concatenate(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    if len(parts) == 1:
+        return parts[0]
     return {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
 
 

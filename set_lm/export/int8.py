@@ -21,7 +21,7 @@ from set_lm.tasks.graph_model import GraphModel
 from set_lm.tasks.inference import model_logits
 
 from .config import ExportConfig
-from .int8_layers import Int8Model, input_ranges
+from .int8_layers import OPSET, Int8Model, input_ranges
 from .onnx_graph import trace
 
 MOST_LOSS = 0.005
@@ -88,7 +88,7 @@ class Int8Export:
             samples = replace(samples, token_labels=np.zeros_like(samples.token_labels))
         with explained("Rounding the model to int8"):
             ranges = input_ranges(model, partial(model_logits, model, samples, task.logits))
-            trace(Int8Model(model, ranges, labels_tokens=task.needs_words), tokenizer, folder)
+            trace(Int8Model(model, ranges, labels_tokens=task.needs_words), tokenizer, folder, OPSET)
         logits, speed = self._timed_logits(GraphModel(folder / GRAPH), examples)
         report = {
             "texts": len(self.checked),

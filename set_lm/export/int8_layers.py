@@ -17,15 +17,15 @@ from set_lm.model.tokens import Padding, Tokens
 # Processors without VNNI add two products in 16 bits, and weights of all 8 bits could overflow that.
 _LARGEST_WEIGHT, _LARGEST_EMBEDDING = 63, 127
 _SMOOTHING = 0.8  # from 0 to 1: how far the features of an input are evened out, at the cost of the weights
+_UNEVEN = 4  # an input is smoothed if its largest feature is this many times the median one
 _TINY = 1e-6
+OPSET = 23  # the first with Attention
 
 Ranges = dict[nn.Module, Tensor]  # for each linear layer, the least and the greatest of each input feature
 
 
-def _runtime_op(name: str, inputs: tuple, shape: Any, **attributes: Any) -> Tensor:
-    return torch.onnx.ops.symbolic(
-        f"com.microsoft::{name}", inputs, attributes, dtype=torch.float32, shape=shape, version=1
-    )
+def _runtime_op(name: str, inputs: tuple, shape: Any) -> Tensor:
+    return torch.onnx.ops.symbolic(f"com.microsoft::{name}", inputs, dtype=torch.float32, shape=shape, version=1)
 
 
 def _rounded(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
@@ -62,6 +62,8 @@ class _Int8Linears(nn.Module):
         sizes = seen.abs().amax(0)
         sizes = sizes.clamp(min=max(float(sizes.median()), _TINY))
         factors = weight.abs().amax(0).clamp(min=_TINY) ** (1 - _SMOOTHING) / sizes**_SMOOTHING
+        self.is_smoothed = bool(sizes.max() > _UNEVEN * sizes.min())  # it costs a pass over the input
+        factors = factors if self.is_smoothed else torch.ones_like(factors)
         least, greatest = (seen * factors).min().clamp(max=0), (seen * factors).max().clamp(min=_TINY)
         self.factors, self.step = nn.Buffer(factors), nn.Buffer((greatest - least) / 255)
         self.zero = nn.Buffer((-least / self.step).round().to(torch.uint8))
@@ -71,7 +73,7 @@ class _Int8Linears(nn.Module):
             part.weight, part.scales, part.bias = map(nn.Buffer, (integers.T.contiguous(), scales, layer.bias.detach()))
 
     def outputs(self, hidden: Tensor) -> list[Tensor]:
-        inputs = (hidden * self.factors, self.step, self.zero)
+        inputs = (hidden * self.factors if self.is_smoothed else hidden, self.step, self.zero)
         rounded = torch.onnx.ops.symbolic("QuantizeLinear", inputs, dtype=torch.uint8, shape=hidden.shape)
         multiply = partial(_runtime_op, "MatMulIntegerToFloat")
         parts: Any = self.parts
@@ -96,8 +98,14 @@ class _Int8Attention(nn.Module):
     def forward(self, hidden: Tensor, tokens: Tokens, with_weights: bool) -> tuple[Tensor, None]:
         is_real = tokens.layout().is_real
         queries, keys, values = self.projections.outputs(hidden.view(*is_real.shape, hidden.shape[1]))
-        inputs = (queries, keys, values, None, is_real.int())
-        return _runtime_op("MultiHeadAttention", inputs, queries.shape, num_heads=self.heads).flatten(0, 1), None
+        # onnxruntime needs a row of the mask for each query. All layers come to share this one.
+        mask = ((is_real.float() - 1) * 1e9)[:, None, None].expand(-1, 1, is_real.shape[1], -1)
+        heads = {"q_num_heads": self.heads, "kv_num_heads": self.heads}
+        inputs = (queries, keys, values, mask)
+        context = torch.onnx.ops.symbolic(
+            "Attention", inputs, heads, dtype=torch.float32, shape=queries.shape, version=OPSET
+        )
+        return context.flatten(0, 1), None
 
 
 class _Int8Embedding(nn.Module):

@@ -40,14 +40,16 @@ def _batch(tokenizer: Any, texts: list[str]) -> list[torch.Tensor]:
     return [encoded[name] for name in tokenizer.model_input_names]
 
 
-def trace(model: Any, tokenizer: Any, folder: Path) -> None:
+def trace(model: Any, tokenizer: Any, folder: Path, opset: int | None = None) -> None:
     """Write the graph into `folder`. Its inputs are the tokenizer's outputs, and its one output is `logits`."""
     names = tokenizer.model_input_names
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         shapes = ([{0: "batch", 1: "length"} for _ in names],)
         options = {"input_names": names, "output_names": ["logits"], "dynamic_shapes": shapes, "verbose": False}
-        program = torch.onnx.export(_Logits(model, names).eval(), (_batch(tokenizer, _TRACED),), **options)
+        program = torch.onnx.export(
+            _Logits(model, names).eval(), (_batch(tokenizer, _TRACED),), opset_version=opset, **options
+        )
     assert program is not None
     # The exporter records each node's Python stack, which would give away local paths.
     for node in program.model.graph.all_nodes():

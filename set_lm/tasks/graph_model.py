@@ -71,7 +71,6 @@ class GraphModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.enable_mem_pattern = False  # it would keep a plan for each shape of batch
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads must leave the cores free
         # The fused SkipLayerNormalization takes six times as long as the two operators that it replaces.
         with damage_reported(f"Cannot load {self._graph}"):
             return onnxruntime.InferenceSession(

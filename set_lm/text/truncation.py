@@ -34,6 +34,8 @@ class LinearBackend:
         truncation = backend.truncation
         limit = truncation["max_length"] if truncation and truncation["strategy"] == "longest_first" else None
         is_long = [limit is not None and _is_long_pair(example, limit, is_pretokenized) for example in examples]
+        if is_long == [False] and isinstance(examples[0], str):  # a batch would be handed to another thread
+            return [backend.encode(examples[0], **options)]
         if not any(is_long):
             return backend.encode_batch(examples, **options)
 

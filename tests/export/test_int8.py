@@ -144,7 +144,7 @@ def test_a_padded_batch_gives_the_float_models_logits(tokenizer, tmp_path, varia
     with torch.no_grad():
         expected = [model(**batch).logits.numpy() for batch in batches]
         ranges = int8_layers.input_ranges(model, lambda: [model(**batch) for batch in batches])
-    trace(int8_layers.Int8Model(model, ranges, labels_tokens=False), tokenizer, tmp_path)
+    trace(int8_layers.Int8Model(model, ranges, labels_tokens=False), tokenizer, tmp_path, int8_layers.OPSET)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for batch, logits in zip(batches, expected, strict=True):
         (found,) = session.run(None, {name: values.numpy() for name, values in batch.items()})
