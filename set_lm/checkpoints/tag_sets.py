@@ -9,6 +9,7 @@ from set_lm.text.annotators import ENGLISH_TAGGERS
 from set_lm.text.given_annotator import GIVEN
 from set_lm.text.pipeline_annotator import PIPELINE_PREFIX, PipelineAnnotator, tag_choices
 from set_lm.text.saved_files import read_settings
+from set_lm.text.shape_annotator import SHAPE, SHAPES
 from set_lm.text.tagged_text import NO_TAG
 from set_lm.text.tags import PENN_TAGS, TagSet
 
@@ -65,6 +66,8 @@ def _tags_of(tagger: str, given: Counter[str]) -> list[Counter[str]]:
     """Each kind of tags that `tagger` can give, the preferred one first."""
     if tagger in ENGLISH_TAGGERS:
         return [Counter(PENN_TAGS.ids.keys())]
+    if tagger == SHAPE:
+        return [Counter(SHAPES)]
     if tagger != GIVEN:
         with damage_reported(f"Cannot use --tagger {tagger}"):
             PipelineAnnotator.installed_model(tagger)

@@ -38,7 +38,7 @@ class Command:
 
 _TASKS = {"tasks": "[TASK...]"}
 _TUNE_OPTIONS = "model data out config train.epochs train.lr seeds"
-_COMPARE = ("evaluation.compare:compare", "show_comparison", f"{_TUNE_OPTIONS} variants")
+_COMPARE = ("evaluation.compare:compare", "show_comparison", f"{_TUNE_OPTIONS} variants train_sizes")
 _EVALUATE = ("evaluation.evaluate:evaluate", "show_evaluation", "model data out text_column label_column")
 _sweeping = partial(Command, is_run=True, unused_options="finetuning.unused_options:unused_options")
 _finetuning = partial(_sweeping, job_with_teacher="distillation.distil:distil")

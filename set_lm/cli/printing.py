@@ -201,17 +201,9 @@ def show_evaluation(config: Any, metrics: dict[str, Any]) -> None:
 
 
 def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
-    rows = []
-    for name, variant in comparison["variants"].items():
-        judged: tuple[str, ...] = ()
-        if "interval" in variant:
-            interval = wording.shown_interval(variant["interval"], sign="+")
-            judged = (points(variant["difference"], "+"), interval, variant["verdict"])
-        own_interval = wording.shown_interval(variant["score_interval"])
-        rows.append((name, f"{variant['lr']:g}", points(variant["mean"]), own_interval, *judged))
-    rows += [(wording.BASELINE_TITLES[name], "", points(score)) for name, score in comparison["baselines"].items()]
-    score = f"{comparison['split']} {comparison['metric']}"
-    _table(["variant", "lr", score, "95% interval", "difference", "95% interval", "verdict"], rows)
+    from set_lm.evaluation.tables import shown_table, titles
+
+    _table(*shown_table(comparison, titles(comparison, {name: name for name in comparison["variants"]})))
     for remark in (*comparison["overlaps"], *comparison["notes"]):
         _line(remark)
     for name, variant in comparison["variants"].items():
@@ -219,7 +211,7 @@ def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
             _line(f"{name}: {warning}")
     for line in comparison["conclusion"]:
         _line(line)
-    _line(f"The report is {Path(config.out) / 'report.html'}.")
+    _line(f"The report is {Path(config.out) / 'report.html'}. The table is beside it, as CSV and LaTeX.")
     for name, shown in comparison["names_in_report"].items():
         if shown != name:
             _line(f"To keep paths out of the report, {name} is called {shown} there.")

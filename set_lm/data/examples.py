@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from set_lm.text.tags import NONE_TAG_ID
+
 IGNORED = -100  # the label that a loss skips, as in torch and transformers
 
 
@@ -41,6 +43,13 @@ class Examples:
     def unlabelled(self) -> "Examples":
         token_labels = None if self.token_labels is None else np.full_like(self.token_labels, IGNORED)
         return replace(self, labels=np.full_like(self.labels, IGNORED), token_labels=token_labels)
+
+    def with_shuffled_tags(self) -> "Examples":
+        """Tags move between all sequences, so not even their mix in one says anything. Special tokens keep none."""
+        assert self.grammar is not None
+        tags, has_tag = self.grammar.copy(), self.grammar != NONE_TAG_ID
+        tags[has_tag] = np.random.default_rng(0).permutation(tags[has_tag])
+        return replace(self, grammar=tags)
 
     def label_counts(self) -> tuple[int, int]:
         """How many tokens have a label, and how many sequences."""

@@ -95,6 +95,14 @@ def given_tags_of(split: TextSplit | list[Sentence]) -> list[Sequence[str]]:
     return [sentence.input_tags for sentence in split if sentence.input_tags]
 
 
+def given_words_of(split: TextSplit | list[Sentence]) -> list[list[str]]:
+    """The words that `given_tags_of` has tags for."""
+    if isinstance(split, TextSplit):
+        tagged = (side for text in split.texts for side in text if isinstance(side, TaggedText))
+        return [[side[start:end] for start, end in side.word_spans.tolist()] for side in tagged]
+    return [list(sentence.words) for sentence in split if sentence.input_tags]
+
+
 def shown_tags(counts: Counter[str]) -> str:
     return f"{len(counts):,} different tags: {commonest(counts)}"
 

@@ -88,6 +88,19 @@ def random_holdouts(groups: np.ndarray, splits: list[str], share: float, seed: i
     return {split: np.isin(groups, members[split]) for split in members}
 
 
+def subset_order(split: Any, seed: int) -> np.ndarray:
+    """Each example's rank in a random order, any start of which holds the classes in proportion, and all if it can."""
+    order = np.random.default_rng(seed).permutation(len(split))
+    if isinstance(split, TextSplit):
+        assert split.labels is not None
+        strata, progress = _strata(split.labels)[order], np.empty(len(order))
+        for stratum in np.unique(strata):
+            members = np.flatnonzero(strata == stratum)
+            progress[members] = np.arange(len(members)) / len(members)
+        order = order[np.argsort(progress, kind="stable")]
+    return np.argsort(order)
+
+
 def rows_of(split: Any, mask: np.ndarray) -> Any:
     """Some examples of a split of either kind."""
     return split.rows(mask) if isinstance(split, TextSplit) else list(compress(split, mask))

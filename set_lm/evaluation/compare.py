@@ -1,148 +1,128 @@
 """`set-lm compare`: fine-tune each variant with the same seeds and rates, and test whether it beats the baseline."""
 
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from set_lm.checkpoints.loading import load_config
+from set_lm.checkpoints.tag_sets import Tagging
+from set_lm.data.given_tags import given_tags_of, given_words_of
 from set_lm.data.splits import TEST, VALIDATION
 from set_lm.finetuning.labelled_data import LabelledData
 from set_lm.finetuning.readers import read_data
 from set_lm.finetuning.starting_point import starting_tokenizer
-from set_lm.finetuning.summary import baselines_of, read_predictions
 from set_lm.finetuning.sweep import claimed_for_sweeps, sweep
-from set_lm.finetuning.variants import BASELINE, TABLE_VARIANTS, CompareConfig, variant_configs
-from set_lm.scoring.intervals import mean_over_runs, resampled_scores, score_intervals
-from set_lm.scoring.remarks import ADVICE, MAJORITY, TFIDF, is_below, stored_baselines
+from set_lm.finetuning.variants import (
+    BASELINE,
+    GOLD,
+    NO_TAGS,
+    SHUFFLED,
+    CompareConfig,
+    is_other_model,
+    kind_of_table,
+    models_in,
+    variant_configs,
+)
+from set_lm.progress import silenced
+from set_lm.scoring.remarks import MAJORITY
 from set_lm.storage.files import write_bytes, write_json
-from set_lm.tasks.task import Answer, FinetuningTask
-from set_lm.training.provenance import is_local
+from set_lm.text.annotator import GRAMMAR_IDS
+from set_lm.text.given_annotator import GIVEN
+from set_lm.text.shape_annotator import SHAPE
+from set_lm.text.tagged_text import NO_TAG
+from set_lm.training.provenance import is_local, public_name
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
+from .conclusion import conclusion
+from .judging import Finished, Standard, judge
 from .report import render_report
+from .tables import csv_table, tex_table, titles
+from .trials import plan_trials
 
 REPORT = "report.html"
-_EXAMPLES_SHOWN = 8
 
 
 def compare(config: CompareConfig) -> dict[str, Any]:
     """Returns the contents of `metrics.json`."""
-    runtime, out, configs = Runtime(config.train), Path(config.out).expanduser(), variant_configs(config)
-    data = runtime.on_main(lambda: read_data(config))
+    runtime, out, variants = Runtime(config.train), Path(config.out).expanduser(), variant_configs(config)
+    # With a gold variant, the data is read with its tags. The other variants get the same words, and ignore those tags.
+    reader = next((configs for name, configs in variants.items() if kind_of_table(name) == GOLD), variants[BASELINE])
+    data = runtime.on_main(lambda: read_data(reader[0]))
+    trials = plan_trials(config, variants, data)
     # Report a variant that cannot run before any of them trains.
-    runtime.on_main(lambda: [bool(starting_tokenizer(variant, data.task, data.splits)) for variant in configs.values()])
-    with claimed_for_sweeps(config, "variants", {name: (data, one) for name, one in configs.items()}, runtime):
-        summaries = {name: sweep(data, variant, runtime, name, out) for name, variant in configs.items()}
-        folders = {name: Path(variant.out) for name, variant in configs.items()}
-        return runtime.on_main(lambda: _conclude(data, summaries, folders, out))
+    runtime.on_main(
+        lambda: [bool(starting_tokenizer(one, data.task, data.splits)) for one in chain(*variants.values())]
+    )
+    with claimed_for_sweeps(config, "variants", {one.label: (one.data, one.config) for one in trials}, runtime):
+        finished = [(one, sweep(one.data, one.config, runtime, one.label, out)) for one in trials]
+        return runtime.on_main(lambda: _write(_conclude(config, data, finished), out))
 
 
-def paired_interval(by_seed: np.ndarray, resampled: np.ndarray) -> list[float]:
-    """A 95% interval for a mean difference, from its value for each seed and on each resampled test set.
+def _conclude(config: CompareConfig, data: LabelledData, finished: Finished) -> dict[str, Any]:
+    split = TEST if TEST in data.scored_splits else VALIDATION
+    names, sizes = (list(dict.fromkeys(getattr(one, key) for one, _ in finished)) for key in ("variant", "train_size"))
+    standard = Standard(data, split, max((len(names) - 1) * len(sizes), 1), config.margin / 100)
+    by_size = [judge([one for one in finished if one[0].train_size == size], standard) for size in sizes]
+    (first, summary), largest = finished[0], by_size[-1]
+    shape, has_gold_tags = load_config(first.config.model), GOLD in map(kind_of_table, names)
+    comparison = {
+        "model": ", ".join(dict.fromkeys(map(public_name, models_in(config.model)))),
+        "shape": f"{shape.num_hidden_layers} layers of width {shape.hidden_size}",
+        "data": data.description,
+        "metric": data.metric,
+        "split": split,
+        "examples": len(data.splits[split]),
+        "seeds": len(largest["variants"][BASELINE]["scores"]),
+        "margin": standard.margin,
+        "comparisons": standard.comparisons,
+        "is_curve": bool(config.train_sizes),
+        **largest,
+        "majority_baseline": largest["baselines"][MAJORITY],
+        "by_size": by_size,
+        "baseline_reads_tags": shape.reads_tags,
+        "damaged": [name for name in names if shape.uses_grammar and _drops_own_tags(name, first.config.model, data)],
+        "has_gold_tags": has_gold_tags and config.tagger != GIVEN,
+        "tagger_accuracy": _tagger_accuracy(first.config, data, split) if has_gold_tags else None,
+        "overlaps": data.overlaps,
+        "notes": summary["notes"],
+        "names_in_report": _names_in_report(names),
+    }
+    return comparison | {"conclusion": conclusion(comparison, {name: name for name in names})}
 
-    The interval adds the noise of the test set to that of the seeds. A few seeds give only a rough estimate of their
-    own spread, so their noise is drawn from Student's t.
-    """
-    noise = np.tile(resampled - resampled.mean(), 20)
-    if (seeds := len(by_seed)) > 1:
-        noise += np.random.default_rng(0).standard_t(seeds - 1, len(noise)) * by_seed.std(ddof=1) / seeds**0.5
-    return (by_seed.mean() + np.quantile(noise, [0.025, 0.975])).tolist()
+
+def _drops_own_tags(variant: str, model: str, data: LabelledData) -> bool:
+    if kind_of_table(variant) == GOLD:
+        given = Counter(chain.from_iterable(given_tags_of(data.trained_on)))
+        return not Tagging.saved_with(model).knows_tags_of(GIVEN, given)
+    is_other_kind = kind_of_table(variant) in (SHUFFLED, SHAPE) and load_config(model).reads_tags
+    return variant == NO_TAGS or is_other_kind
 
 
-def verdict(interval: list[float], seeds: int) -> str:
-    if interval[0] <= 0 <= interval[1]:
-        return "within noise"
-    if seeds == 1:
-        return "unclear: one seed"
-    return "better" if interval[0] > 0 else "worse"
-
-
-def _wins_and_losses(task: FinetuningTask, split: str, baseline: list[Answer], variant: list[Answer]) -> dict[str, Any]:
-    """Count the examples where the variant's error is smaller or larger than the baseline's, and list the best wins."""
-    before, after = task.score(split, baseline), task.score(split, variant)
-    gains = before.errors.astype(float) - after.errors
-    clearest = [i for i in np.argsort(-gains, kind="stable")[:_EXAMPLES_SHOWN] if gains[i] > 0]
-    examples: list[tuple[str, ...]] = [task.describe(baseline[i]) for i in clearest]
-    if before.is_regression:  # elsewhere the winning answer is the right one, which is listed already
-        examples = [(*example, task.describe(variant[i])[2]) for example, i in zip(examples, clearest, strict=True)]
-    return {"won": int((gains > 0).sum()), "lost": int((gains < 0).sum()), "examples": examples}
+def _tagger_accuracy(baseline: CompareConfig, data: LabelledData, split: str) -> float | None:
+    """The share of the scored words to which the tagger of a pos variant gives the data's tag, if their sets match."""
+    with silenced():
+        tokenizer = starting_tokenizer(replace(baseline, grammar="pos"), data.task, data.splits)
+    gold = list(chain.from_iterable(given_tags_of(data.splits[split])))
+    if tokenizer.tagger == GIVEN or not tokenizer.tag_set.covers(Counter(gold)):
+        return None
+    found = tokenizer.annotator.tag_words(given_words_of(data.splits[split]))[GRAMMAR_IDS][:-1]
+    return float(np.mean((found == tokenizer.tag_set.ids_of(gold))[np.array(gold) != NO_TAG]))
 
 
 def _names_in_report(names: list[str]) -> dict[str, str]:
     """People share the report, so it must not show local paths. It calls such models "local model N"."""
-    local = [name for name in names if name not in (BASELINE, "none", *TABLE_VARIANTS) and is_local(name)]
+    local = [name for name in names if is_other_model(name) and any(map(is_local, models_in(name)))]
     return {name: f"local model {local.index(name) + 1}" if name in local else name for name in names}
 
 
-def _baseline_scores(data: LabelledData, summary: dict[str, Any], split: str) -> dict[str, float]:
-    """The main metric of each baseline. They are fitted only if version 0.1.0 wrote the summary, without them."""
-    if "baselines" not in summary:
-        answers = baselines_of(data)
-        summary = {
-            "baselines": {name: {split: data.task.score(split, answers[name][split]).metrics} for name in answers}
-        }
-    return {name: scores[split][data.metric] for name, scores in stored_baselines(summary).items()}
-
-
-def _conclude(data: LabelledData, summaries: dict[str, Any], folders: dict[str, Path], out: Path) -> dict[str, Any]:
-    """Compare each variant's runs at its best rate with the baseline's, and write the results."""
-    split, metric = TEST if TEST in data.scored_splits else VALIDATION, data.metric
-    variants: dict[str, dict[str, Any]] = {}
-    for name, summary in summaries.items():
-        runs = [run for run in summary["runs"] if run["lr"] == summary["lr"]]
-        predictions = [read_predictions(folders[name] / run["folder"], split) for run in runs]
-        scores = np.array([run[split][metric] for run in runs])
-        scored = [data.task.score(split, answers) for answers in predictions]
-        by_metric = mean_over_runs([resampled_scores(run, [metric]) for run in scored])
-        resampled = by_metric[metric]
-        variants[name] = {"lr": summary["lr"], "scores": scores.tolist(), "mean": scores.mean(), split: summary[split]}
-        variants[name]["score_interval"] = score_intervals(scored, by_metric)[metric]
-        variants[name] |= {"warnings": summary["warnings"], **scored[0].details}
-        if name == BASELINE:
-            base_scores, base_resampled, base_predictions = scores, resampled, predictions[0]
-            continue
-        interval = paired_interval(scores - base_scores, resampled - base_resampled)
-        variants[name] |= {"difference": (scores - base_scores).mean(), "interval": interval}
-        variants[name]["verdict"] = verdict(interval, len(runs))
-        variants[name] |= _wins_and_losses(data.task, split, base_predictions, predictions[0])
-    seeds, baselines = len(base_scores), _baseline_scores(data, summaries[BASELINE], split)
-    comparison = {
-        "metric": metric,
-        "split": split,
-        "examples": len(base_predictions),
-        "seeds": seeds,
-        "majority_baseline": baselines[MAJORITY],
-        "baselines": baselines,
-        "is_regression": scored[0].is_regression,
-        "overlaps": data.overlaps,
-        "notes": summaries[BASELINE]["notes"],
-        "conclusion": _conclusion(variants, seeds, split, baselines),
-        "variants": variants,
-        "names_in_report": _names_in_report(list(variants)),
-    }
-    renamed = {shown: variants[name] for name, shown in comparison["names_in_report"].items()}
-    conclusion = _conclusion(renamed, seeds, split, baselines)
-    page = render_report(comparison | {"variants": renamed, "conclusion": conclusion})
-    write_bytes(out / REPORT, page.encode("utf-8", "replace"))
+def _write(comparison: dict[str, Any], out: Path) -> dict[str, Any]:
+    tex = tex_table(comparison, titles(comparison, comparison["names_in_report"]))
+    for name, text in ((REPORT, render_report(comparison)), ("table.csv", csv_table(comparison)), ("table.tex", tex)):
+        write_bytes(out / name, text.encode("utf-8", "replace"))
     write_json(out / METRICS, comparison)
     return comparison
-
-
-def _conclusion(variants: dict[str, dict[str, Any]], seeds: int, split: str, baselines: dict[str, float]) -> list[str]:
-    lines = [
-        f"{outcome.capitalize()} than the baseline: {', '.join(names)}."
-        for outcome in ("better", "worse")
-        if (names := [name for name, variant in variants.items() if variant.get("verdict") == outcome])
-    ]
-    if lines and len(variants) > 2:
-        lines.append(f"Of {len(variants) - 1} intervals at 95%, one may miss by chance; confirm with new seeds.")
-    if seeds == 1:
-        lines.append("With one seed the intervals cover test-set noise only, so no difference can be trusted.")
-    elif not lines:
-        lines.append("No variant differs from the baseline by more than seed and test-set noise.")
-    if TFIDF in baselines and all(is_below(variant["mean"], baselines[TFIDF]) for variant in variants.values()):
-        lines.append(f"Every variant loses to the TF-IDF baseline. {ADVICE}")
-    if split == VALIDATION:
-        lines.append("There is no labelled test set. Scores are on the dev set, which also chose between any rates.")
-    return lines

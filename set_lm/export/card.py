@@ -26,6 +26,7 @@ from set_lm.storage.files import read_record
 from set_lm.tasks.task import Usage
 from set_lm.text.annotators import ENGLISH_TAGGERS
 from set_lm.text.given_annotator import GIVEN
+from set_lm.text.shape_annotator import SHAPE
 from set_lm.text.tokenizer import SetTokenizer
 from set_lm.training.run_folder import METRICS
 
@@ -142,7 +143,7 @@ def _example_code(config: SetConfig, usage: Usage, form: str, name: str, tokeniz
 
 def _summary(config: SetConfig, usage: Usage, tokenizer: Any) -> str:
     origin = "you supply" if _tagger(config, tokenizer) == GIVEN else "its tokenizer supplies"
-    names = {"pos": "part-of-speech tag", "dep": "dependency label"}
+    names = {"pos": "shape" if _tagger(config, tokenizer) == SHAPE else "part-of-speech tag", "dep": "dependency label"}
     grammar = " and ".join(name for key, name in names.items() if key in (config.grammar, config.grammar_table))
     return (
         f"# {'A grammar-aware' if grammar else 'An'} encoder for {usage.purpose}\n\n"

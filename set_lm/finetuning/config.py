@@ -71,7 +71,8 @@ class FinetuneConfig:
         grammar_init: How to initialize a new grammar table. With neutral, the model at first computes exactly what
             it did without the table.
         tagger: Where the part-of-speech tags come from: nltk or spacy for English, spacy:MODEL for any spaCy pipeline,
-            or given for tags in the data. If unset, it is the model's own, or NLTK's for a model that has none.
+            shape for capitals, digits and punctuation alone, or given for tags in the data. If unset, it is the
+            model's own, or NLTK's for a model that has none.
         teacher: A model that is fine-tuned for this task already. --model is then trained on its answers.
         unlabelled: A file of further texts for the teacher to label, in any form that `set-lm predict` reads.
         corpus: A folder from `set-lm prepare`, some of whose sentences the teacher labels too.
@@ -222,9 +223,14 @@ class Comparison:
     """Run variants over seeds with equal tuning, and say whether they differ from the baseline.
 
     Args:
-        variants: The variants to compare with --model as it is: names such as pos-add-input or dep-concat-output,
-            none for no grammar at all, or other models. If unset, all eight combinations of pos or dep, add or
-            concat, and input or output are run.
+        model: The baseline: a run's folder, an export, or a BERT checkpoint. Several with commas between them stand
+            for one recipe that was pretrained with several seeds.
+        variants: What to compare with --model as it is. A name such as pos-add-input joins a kind of tags (pos, dep,
+            or the controls shuffled, shape and gold), add or concat, and input or output. none removes the model's own
+            tags. Anything else is another model, or several with commas. If unset, all eight of pos and dep are run.
+        train_sizes: Draw a learning curve: train on subsets of these sizes, which are nested and vary with the seed.
+        margin: The largest difference, in points, that counts as no difference.
+        seeds: The number of runs of each variant, for each size and for each of several pretrained models.
         grammar: Leave this unset, since each variant's name sets it.
         fusion: Leave this unset, since each variant's name sets it.
         at: Leave this unset, since each variant's name sets it.
@@ -232,6 +238,14 @@ class Comparison:
     """
 
     variants: list[str] = field(default_factory=list)
+    train_sizes: list[int] = field(default_factory=list)
+    margin: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[misc]
+        require_at_least(0, self, "margin")
+        if any(size < 2 for size in self.train_sizes):
+            raise UserError("Each of --train_sizes is a number of training examples, and must be at least 2.")
 
 
 @dataclass(frozen=True, kw_only=True)

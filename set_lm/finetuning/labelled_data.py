@@ -33,6 +33,7 @@ class LabelledData:
     # trained without its fold, and the saved model is trained on all rows.
     folds: list[np.ndarray] = field(default_factory=list)
     transfer: Transfer | None = None
+    shuffles_tags: bool = False  # for a control: the model gets each split's tags in random places
 
     @property
     def trained_on(self) -> Any:

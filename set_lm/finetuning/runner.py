@@ -67,7 +67,9 @@ class Runner:
         wanted = {name: one for name, one in self.data.splits.items() if name != VALIDATION or not self.data.folds}
         wanted[TRAIN] = self.data.trained_on
         encoded = self.runtime.on_main(lambda: {name: encode(name, split) for name, split in wanted.items()})
-        splits = {name: examples for name, (examples, _) in encoded.items()}
+        splits = {
+            name: one.with_shuffled_tags() if self.data.shuffles_tags else one for name, (one, _) in encoded.items()
+        }
         notes = [note for _, split_notes in encoded.values() for note in split_notes]
         for note in notes:
             self.runtime.say(note)

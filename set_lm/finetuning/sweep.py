@@ -33,7 +33,8 @@ _RATES, _SCHEDULE = "rate_by_width", "schedule"
 # These say only how the data was read. The data's fingerprint covers them, so they are no part of a run's identity.
 _READING_SETTINGS = (
     *("dev", "test", "text_column", "pair_column", "label_column", "tag_column"),
-    *("encoding", "verbatim", "kind", "hub_config", "variants"),
+    *("encoding", "verbatim", "kind", "hub_config"),
+    *("variants", "train_sizes", "margin"),
     *TEACHER_SETTINGS,
 )
 
@@ -89,7 +90,8 @@ def claimed_for_sweeps(
 ) -> Iterator[None]:
     """Lock the folder of a job with several sweeps. If one cannot be resumed, refuse before writing anything."""
     out = Path(config.out).expanduser()
-    grid = runtime.on_main(lambda: _grid(config, out))
+    first_model = next(iter(sweeps.values()))[1].model  # a comparison's own setting may name several
+    grid = runtime.on_main(lambda: _grid(replace(config, model=first_model), out))
     identity = {kind: list(sweeps), **grid}
 
     def check() -> None:

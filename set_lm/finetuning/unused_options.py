@@ -1,6 +1,7 @@
 """Finding the options of a fine-tuning job that have no effect. The readers check those that the data decides."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from set_lm.checkpoints.loading import load_config
 from set_lm.text.given_annotator import GIVEN
@@ -19,14 +20,14 @@ def unused_options(config: FinetuneConfig, named: set[str]) -> Iterator[tuple[st
         yield "dev_share", "it cuts a dev set from --data, but --dev gives one"
     elif isinstance(config, ClassifyConfig) and config.dev_share == 0:
         yield "dev_share", "a run is scored on a dev set, so without --dev the share must be above 0"
-    if "tag_column" in named and job_tagger(config) != GIVEN:
-        yield "tag_column", "it names the tags for --tagger given"
-    if not named & _GRAMMAR_OPTIONS:
-        return
     runs: list[FinetuneConfig] = [config]
     adds = "--grammar pos"
     if isinstance(config, CompareConfig):
-        runs, adds = list(variant_configs(config).values()), "the variant pos-add-input"
+        runs, adds = list(chain(*variant_configs(config).values())), "the variant pos-add-input"
+    if "tag_column" in named and GIVEN not in map(job_tagger, runs):
+        yield "tag_column", "it names the tags for --tagger given"
+    if not named & _GRAMMAR_OPTIONS:
+        return
     shapes = [starting_shape(run) for run in runs]
     if config.grammar not in ("pos", "dep"):
         reason = "it needs --grammar pos or dep, and in compare each variant's name sets it"

@@ -1,4 +1,4 @@
-"""The variants of a comparison, each as the config of a fine-tuning job."""
+"""The variants of a comparison, each as the configs of fine-tuning jobs."""
 
 import re
 from dataclasses import replace
@@ -8,36 +8,72 @@ from typing import Any
 
 from set_lm.data.glue_datasets import glue_names
 from set_lm.errors import UserError
-from set_lm.storage.files import digest_of
+from set_lm.text.given_annotator import GIVEN
+from set_lm.text.shape_annotator import SHAPE
 
 from .config import CompareBioConfig, CompareClassifyConfig, CompareGlueConfig
 
-BASELINE = "baseline"
-# The eight ways to add a grammar table: which labels, how they are fused with the tokens, and where.
-TABLE_VARIANTS = list(map("-".join, product(("pos", "dep"), ("add", "concat"), ("input", "output"))))
+BASELINE, NO_TAGS = "baseline", "none"
+SHUFFLED, GOLD = "shuffled", "gold"
+# The settings of each kind of grammar table. The last three are controls; shuffling is left to the data.
+_KINDS = {
+    "pos": {"grammar": "pos"},
+    "dep": {"grammar": "dep"},
+    SHUFFLED: {"grammar": "pos"},
+    SHAPE: {"grammar": "pos", "tagger": SHAPE},
+    GOLD: {"grammar": "pos", "tagger": GIVEN},
+}
+# The ways to add a table: which kind, how its vectors are fused with the tokens', and where.
+TABLE_VARIANTS = list(map("-".join, product(_KINDS, ("add", "concat"), ("input", "output"))))
+_DEFAULT_VARIANTS = [name for name in TABLE_VARIANTS if name.startswith(("pos", "dep"))]
 
 CompareConfig = CompareGlueConfig | CompareClassifyConfig | CompareBioConfig
 
 
-def variant_configs(config: CompareConfig) -> dict[str, CompareConfig]:
+def kind_of_table(variant: str) -> str | None:
+    return variant.partition("-")[0] if variant in TABLE_VARIANTS else None
+
+
+def is_other_model(variant: str) -> bool:
+    return variant not in (BASELINE, NO_TAGS, *TABLE_VARIANTS)
+
+
+def models_in(name: str) -> list[str]:
+    """Commas separate the models of one recipe, each from its own pretraining seed."""
+    models = [name] if Path(name).expanduser().exists() else name.split(",")
+    if "" in models or len(set(models)) < len(models):
+        raise UserError(f"{name} must name different models, with one comma and no space between them.")
+    return models
+
+
+def variant_configs(config: CompareConfig) -> dict[str, list[CompareConfig]]:
+    """For the baseline and each variant, a config for each of its pretrained models."""
     if config.grammar is not None:
         raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
     if config.teacher:
         raise UserError("compare takes no --teacher. `set-lm finetune` compares a student with and without one.")
-    out = Path(config.out).expanduser()
-    return {name: _variant(config, name, out) for name in [BASELINE, *(config.variants or TABLE_VARIANTS)]}
+    variants = {name: _variant(config, name) for name in [BASELINE, *(config.variants or _DEFAULT_VARIANTS)]}
+    if len(counts := {len(configs) for configs in variants.values()} - {1}) > 1:
+        raise UserError(
+            f"Each list of pretrained models must be equally long, but they have {min(counts)} and {max(counts)}."
+        )
+    return variants
 
 
-def _variant(config: CompareConfig, name: str, out: Path) -> CompareConfig:
-    changes: dict[str, Any] = {"out": str(out / name)}
-    if isinstance(config, CompareGlueConfig):
-        changes["tasks"] = glue_names(config.tasks)
+def _variant(config: CompareConfig, name: str) -> list[CompareConfig]:
+    changes: dict[str, Any] = {"tasks": glue_names(config.tasks)} if isinstance(config, CompareGlueConfig) else {}
     if name in TABLE_VARIANTS:
-        changes |= dict(zip(("grammar", "fusion", "at"), name.split("-"), strict=True))
-    elif name == "none":
+        kind, changes["fusion"], changes["at"] = name.split("-")
+        changes |= _KINDS[kind]
+        if kind == GOLD and isinstance(config, CompareGlueConfig):
+            raise UserError(f"{name} needs tags that come with the data, and GLUE has none.")
+    elif name == NO_TAGS:
         changes["grammar"] = "none"
-    elif re.match(r"(pos|dep)(-|$)", name) and not Path(name).exists():
-        raise UserError(f"{name} is no variant. The variants are none, {', '.join(TABLE_VARIANTS)}, or another model.")
-    elif name != BASELINE:
-        changes |= {"model": name, "out": str(out / f"model-{digest_of(name)[:8]}")}
-    return replace(config, **changes)
+    elif "/" not in name and re.match(rf"({'|'.join(_KINDS)})(-|$)", name) and not Path(models_in(name)[0]).exists():
+        raise UserError(
+            f"{name} is no variant. A variant is none, another model, or a name such as pos-add-input, which joins "
+            f"one of {', '.join(_KINDS)}; add or concat; and input or output."
+        )
+    return [
+        replace(config, model=model, **changes) for model in models_in(name if is_other_model(name) else config.model)
+    ]

@@ -17,6 +17,8 @@ VALUES_BEFORE_ADDED: dict[str, Any] = {
     "hub_config": None,
     "tag_column": None,
     **dict.fromkeys(TEACHER_SETTINGS),
+    "train_sizes": [],
+    "margin": 1.0,
     "train.recipe": "plain",
     "objective.long_every": None,
 }

@@ -6,5 +6,5 @@ from set_lm.errors import UsageError
 
 
 def require_tagger(tagger: str | None) -> None:
-    if tagger is not None and not re.fullmatch(r"nltk|spacy|given|spacy:.+", tagger):
-        raise UsageError(f"--tagger is {tagger}; it must be nltk, spacy, spacy:MODEL or given.")
+    if tagger is not None and not re.fullmatch(r"nltk|spacy|shape|given|spacy:.+", tagger):
+        raise UsageError(f"--tagger is {tagger}; it must be nltk, spacy, spacy:MODEL, shape or given.")

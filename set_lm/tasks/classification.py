@@ -169,7 +169,7 @@ class Classification:
             right, given = ([{numbers[one] for one in answer[key]} for answer in answers] for key in ("gold", "labels"))
             sets = LabelSets(right, given, self.labels)
             metrics = {metric: sets.score(metric) for metric in names}
-            return Scores(metrics, sets.details(f"{name} example"), sets.score, sets.is_wrong)
+            return Scores(metrics, sets.details(f"{name} example"), sets.score, sets.errors)
         if is_regression := self.problem_type == REGRESSION:
             gold, predicted = (np.array([answer[key] for answer in answers]) for key in ("gold", "score"))
             details, errors = {}, abs(predicted - gold)

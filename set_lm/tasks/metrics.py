@@ -92,7 +92,7 @@ class LabelSets:
 
     def __init__(self, gold: list[set[int]], predicted: list[set[int]], labels: list[str]) -> None:
         self._labels, self._predicted = labels, predicted
-        self.is_wrong = np.array([right != given for right, given in zip(gold, predicted, strict=True)])
+        self.errors = np.array([len(right ^ given) for right, given in zip(gold, predicted, strict=True)])
         hits = [right & given for right, given in zip(gold, predicted, strict=True)]
         # Lists of (example, label) keep a bootstrap sample quick to score, however many labels there are.
         self._pairs = [
@@ -106,9 +106,9 @@ class LabelSets:
 
     def score(self, metric: str, weights: np.ndarray | None = None) -> float:
         """`metric` is exact_match, micro_f1, or macro_f1, which leaves out labels that are never true or predicted."""
-        weights = np.ones(len(self.is_wrong)) if weights is None else weights
+        weights = np.ones(len(self.errors)) if weights is None else weights
         if metric == "exact_match":
-            return float(np.average(~self.is_wrong, weights=weights))
+            return float(np.average(self.errors == 0, weights=weights))
         hits, predicted, gold = self._counts(weights)
         if metric == "micro_f1":
             return float(_ratio(2 * hits.sum(), predicted.sum() + gold.sum()))
@@ -116,7 +116,7 @@ class LabelSets:
 
     def details(self, unit: str) -> dict[str, Any]:
         """As `class_details`. There is no confusion matrix, as a wrong label does not replace any one right label."""
-        details: dict[str, Any] = {"classes": _by_class(self._labels, self._counts(np.ones(len(self.is_wrong))))}
+        details: dict[str, Any] = {"classes": _by_class(self._labels, self._counts(np.ones(len(self.errors))))}
         if all(labels == self._predicted[0] for labels in self._predicted):
             details["warning"] = f"predicts {'the same labels' if self._predicted[0] else 'no label'} for every {unit}"
         return details

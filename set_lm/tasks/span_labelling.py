@@ -133,7 +133,7 @@ class SpanLabelling:
             metrics=precision_recall_f1(*counts.sum((0, 2))) | {"accuracy": float(np.mean(gold == predicted))},
             details=class_details(roles, counts.sum(0), [OUTSIDE, *roles], table, f"{name} word"),
             resampled=resampled,
-            errors=np.array([answer["tags"] != answer["gold"] for answer in answers]),
+            errors=by_sentence @ [-2, 1, 1],  # the false spans and the missed ones
         )
 
     def describe(self, answer: Answer) -> tuple[str, str, str]:

@@ -59,7 +59,7 @@ class Scores(NamedTuple):
     metrics: dict[str, float]
     details: dict[str, Any]  # scores by class, the confusion matrix, and a warning if all answers are the same
     resampled: Callable[[str, np.ndarray], float]  # a metric, given how often a bootstrap sample holds each example
-    errors: np.ndarray  # for each example: whether the answer is wrong, or in a regression how far off it is
+    errors: np.ndarray  # for each example: how many of its labels or spans are wrong, or how far off a value is
     is_regression: bool = False
 
 

@@ -4,9 +4,15 @@ from .annotator import Annotator
 from .given_annotator import GIVEN, GivenAnnotator
 from .nltk_annotator import NltkAnnotator
 from .pipeline_annotator import PIPELINE_PREFIX, PipelineAnnotator
+from .shape_annotator import SHAPE, ShapeAnnotator
 from .spacy_annotator import SpacyAnnotator
 
-ANNOTATORS: dict[str, type[Annotator]] = {"nltk": NltkAnnotator, "spacy": SpacyAnnotator, GIVEN: GivenAnnotator}
+ANNOTATORS: dict[str, type[Annotator]] = {
+    "nltk": NltkAnnotator,
+    "spacy": SpacyAnnotator,
+    GIVEN: GivenAnnotator,
+    SHAPE: ShapeAnnotator,
+}
 ENGLISH_TAGGERS = ("nltk", "spacy")
 
 

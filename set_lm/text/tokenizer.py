@@ -60,7 +60,7 @@ class SetTokenizer(BertTokenizer):
 
         Args:
             tagger_file: The path of a saved `tagger.json`, or its contents.
-            tagger: The annotator that the tags come from: `nltk`, `spacy`, `spacy:MODEL` or `given`.
+            tagger: The annotator that the tags come from: `nltk`, `spacy`, `spacy:MODEL`, `shape` or `given`.
             dependencies: Also give spaCy's dependency labels, as `dependency_ids`.
             spacy_model: The spaCy model that must be installed, as `name==version`. The installed one if unset.
             folds: For a stock BERT: the output, such as `grammar_ids`, that goes into `token_type_ids` instead.

@@ -1,29 +1,13 @@
+import csv
 import shutil
 
 import numpy as np
+import pytest
 
-from set_lm.evaluation.compare import paired_interval, verdict
 from set_lm.evaluation.report import render_report
+from set_lm.prediction.predictor import Predictor
 from tests import made_up
 from tests.helpers import contents, json_lines, read_json, write_csv
-
-
-def test_the_interval_covers_seed_noise_and_test_set_noise():
-    generator = np.random.default_rng(0)
-    for seed_noise, test_noise in ((1, 0.1), (0.1, 1), (1, 1)):
-        covered = 0
-        for _ in range(400):
-            by_seed = generator.normal(0, test_noise) + generator.normal(0, seed_noise, 3)
-            low, high = paired_interval(by_seed, generator.normal(5, test_noise, 300))
-            covered += low <= 0 <= high
-        assert covered / 400 > 0.92
-    assert verdict(paired_interval(np.array([4.9, 5, 5.1]), generator.normal(5, 1, 300)), 3) == "better"
-
-
-def test_verdicts():
-    intervals = ([-1, 1], [1, 2], [-2, -1])
-    assert [verdict(interval, 3) for interval in intervals] == ["within noise", "better", "worse"]
-    assert verdict([1, 2], 1) == "unclear: one seed"
 
 
 def test_a_comparison_finds_a_real_effect_resumes_and_escapes_text(cli, bert, tmp_path):
@@ -34,11 +18,11 @@ def test_a_comparison_finds_a_real_effect_resumes_and_escapes_text(cli, bert, tm
     out = tmp_path / "out"
     command = ["compare", "classify", "--model", bert, "--data", write_csv(tmp_path / "a.csv", rows), "--out", out]
     command += ["--train.lr", 2e-3, "--train.epochs", 8, "--variants", "none"]
-    assert "No variant differs" in cli(*command)
+    assert "No difference over 1 point: none." in cli(*command)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("*/runs/*/metrics.json")}
     shown = cli(*command, "pos-add-input")
     assert len(finished) == 6 and all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
-    assert "Better than the baseline: pos-add-input." in shown and "within noise" in shown
+    assert "Helps: pos-add-input." in shown and "own tags removed" not in shown
     comparison = read_json(out / "metrics.json")
     assert comparison["variants"]["none"]["interval"] == [0, 0]
     assert comparison["variants"]["pos-add-input"]["won"] > comparison["variants"]["pos-add-input"]["lost"]
@@ -75,6 +59,62 @@ def test_in_a_regression_the_closer_answer_wins_and_the_report_holds_no_path(
     for _, gold, theirs, ours in variant["examples"]:
         assert abs(float(ours) - float(gold)) <= abs(float(theirs) - float(gold))
     page = (tmp_path / "out/report.html").read_text()
-    assert f"Closer to the right value than the baseline: {variant['won']} examples" in page
+    assert f"Closer to the right answer than the baseline: {variant['won']:.1f} examples" in page
     assert "local model 2" in page and "secret/tags is called local model 1" in shown
     assert not any(path in page for path in ("secret/", pretrained.name, str(tmp_path.parent)))
+
+
+@pytest.fixture
+def capitals(tmp_path):
+    """Only a capital, which an uncased model cannot see, marks the span. The gold tags mark it too."""
+    rows = []
+    for number, text in enumerate(made_up.sentences(120)):
+        name = ("river", "NN", "O") if number % 2 else ("River", "NNP", "B-Place")
+        words = [*((word, "DT", "O") for word in text.removesuffix(".").split()[:4]), ("near", "IN", "O"), name]
+        rows += [*map(" ".join, [*words, (str(number), "CD", "O")]), ""]
+    (tmp_path / "spans.conll").write_text("\n".join(rows))
+    return tmp_path / "spans.conll"
+
+
+def test_the_controls_tell_information_from_parameters_along_a_curve(cli, bert, capitals, tmp_path):
+    out, controls = tmp_path / "out", [f"{kind}-add-input" for kind in ("shuffled", "shape", "gold")]
+    command = ["compare", "bio", "--model", bert, "--data", capitals, "--out", out, "--variants", *controls]
+    command += ["--seeds", 2, "--train.epochs", 12, "--train.lr", 3e-3, "--tag_column", 2]
+    assert "has only 84" in cli(*command, "--train_sizes", 85, fails=True)
+    cli(*command, "--train_sizes", 60)
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("*/*/*/metrics.json")}
+    shown = cli(*command, "--train_sizes", "60,8")
+    assert len(finished) == 8 and all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
+    comparison = read_json(out / "metrics.json")
+    shuffled, shape, gold = (comparison["variants"][name] for name in controls)
+    assert shuffled["mean"] < 0.8 and shape["mean"] == gold["mean"] == 1
+    for variant in (shuffled, shape):
+        assert variant["worth_of_wins"] + variant["worth_of_losses"] == pytest.approx(variant["difference"])
+    assert shape["won"] > shape["lost"] == 0
+    assert 0.4 < comparison["tagger_accuracy"] < 0.9 and "With 8 training examples" in shown
+    rows = list(csv.DictReader((out / "table.csv").read_text().splitlines()))
+    assert [(row["variant"], row["train_size"]) for row in rows] == [
+        (name, size) for size in ("8", "60") for name in ("baseline", *controls)
+    ]
+    assert [float(rows[-1][key]) for key in ("low", "high")] == gold["interval"] and rows[0]["low"] == ""
+    assert "95\\% interval" in (out / "table.tex").read_text()
+    small = out / "size-8/seed-1/shape-add-input"
+    assert read_json(small / "final/config.json")["history"][-1]["data"].startswith("8 of 84")
+    (answer,) = Predictor(out / "size-60/seed-0/shape-add-input")(["The dog found a near River 7"])
+    assert [span["text"] for span in answer["spans"]] == ["River"]
+
+
+def test_several_pretrained_models_count_as_the_repeats_and_removing_tags_is_called_damage(
+    cli, bert, pretrained, capitals, tmp_path
+):
+    shutil.copytree(bert, tmp_path / "again")
+    twins, out = f"{bert},{tmp_path / 'again'}", tmp_path / "out"
+    command = ["compare", "bio", "--data", capitals, "--out", out, "--seeds", 2, "--train.epochs", 3]
+    assert "equally long" in cli(*command, "--model", twins, "--variants", f"{twins},{pretrained}", fails=True)
+    shown = cli(*command, "--model", pretrained, "--variants", twins, "none")
+    assert "none (own tags removed)" in shown and "They measure damage" in shown
+    variants = read_json(out / "metrics.json")["variants"]
+    assert [one["pretrained_models"] for one in variants.values()] == [1, 2, 1]
+    starts = [path.read_text().partition("\n")[0] for path in sorted(out.glob("*/seed-*/model-*/config.yaml"))]
+    assert starts == [f"model: {model}" for model in twins.split(",") * 2]
+    assert str(tmp_path) not in (out / "report.html").read_text() + (out / "table.csv").read_text()
