@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 
@@ -41,6 +42,18 @@ def damage_reported(failure: str) -> Iterator[None]:
         has_clear_message = type(error) is ValueError or isinstance(error, OSError | ImportError)
         cause = error if has_clear_message else f"it is damaged, or was not copied whole ({first_line(error)})."
         raise UserError(f"{failure}: {cause}") from error
+
+
+def require_file(name: str) -> Path:
+    if not (path := Path(name).expanduser()).exists():
+        raise UserError(f"There is no file {name}.")
+    return path
+
+
+def require_folder(name: str) -> Path:
+    if not (path := Path(name).expanduser()).is_dir():
+        raise UserError(f"There is no folder {name}.")
+    return path
 
 
 def require_at_least(minimum: float, section: Any, *names: str, prefix: str = "") -> None:

@@ -48,20 +48,21 @@ def explained(message: str, shown: bool = True) -> Iterator[None]:
 
 @contextmanager
 def compiling_explained(shown: bool) -> Iterator[None]:
-    """Every few seconds, say which module numba is compiling. Code that comes from its cache is not reported."""
+    """Say once that numba is compiling. Code that comes from its cache is not reported."""
     if not shown or "numba" not in sys.modules:
         yield
         return
     from numba.core import event
 
     class Notices(event.Listener):
-        next_at = 0.0
+        is_said = False
 
         def on_start(self, started: Any) -> None:
-            function = started.data["dispatcher"].py_func
-            if function.__module__.startswith("set_lm.") and time.monotonic() >= self.next_at:
-                say(f"Compiling {function.__module__} for this machine; later runs skip this")
-                self.next_at = time.monotonic() + _SECONDS_BETWEEN_LINES[0]
+            if started.data["dispatcher"].py_func.__module__.startswith("set_lm.") and not self.is_said:
+                say(
+                    "Compiling set-lm's fast loops for this machine, each when it is first needed; later runs skip this"
+                )
+                self.is_said = True
 
         def on_end(self, ended: Any) -> None:
             pass

@@ -38,6 +38,7 @@ def example_files(tmp_path, monkeypatch):
 
 def test_the_manuals_examples_run(cli, bert, tmp_path, example_files):
     smaller = {"prepare": ["--tokenizer", bert, "--workers", 1], "pretrain": [*TINY_PRETRAINING, "--train.steps", 5]}
+    smaller["compare"] = ["--seeds", 1, "--train.epochs", 1]
     for language, block in blocks(*PAGES):
         if language == "python":
             if all(find_spec(package) for package in OPTIONAL_PACKAGES if package in block):

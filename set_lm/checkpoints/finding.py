@@ -37,21 +37,25 @@ def graph_file(name: str) -> Path | None:
     return folder / GRAPH if is_export else None
 
 
+def local_model_folder(name: str) -> Path | None:
+    """None for a name that may be on the Hub."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        raise UserError(f"{name} is a file. Name the model's folder.")
+    if path.exists():
+        return next((sub for sub in (path / FINAL, path / "tokenizer") if sub.is_dir()), path)
+    if name.startswith((".", "/", "~")) or name.count("/") > 1 or ("/" in name and path.parent.is_dir()):
+        raise UserError(f"There is no folder {name}.")
+    return None
+
+
 def model_folder(name: str, with_weights: bool = True) -> Path:
     """The folder that holds a model's weights, or only its tokenizer if not `with_weights`.
 
     A model that is already in the Hub's cache is used without the network, which compute nodes often lack.
     """
     needed = _WEIGHTS if with_weights else _VOCABULARIES
-    path = Path(name).expanduser()
-    if path.is_file():
-        raise UserError(f"{name} is a file. Name the model's folder.")
-    if path.exists():
-        folder = next((sub for sub in (path / FINAL, path / "tokenizer") if sub.is_dir()), path)
-    elif name.startswith((".", "/", "~")) or name.count("/") > 1 or ("/" in name and path.parent.is_dir()):
-        raise UserError(f"There is no folder {name}.")
-    else:
-        folder = _from_hub(name, needed)
+    path, folder = Path(name).expanduser(), local_model_folder(name) or _from_hub(name, needed)
     if not _holds(folder, needed):
         missing = "model weights" if with_weights else "vocabulary in a tokenizer.json or a vocab.txt"
         hint = " That run has not finished; run its command again." if (path / CONFIG).exists() else ""

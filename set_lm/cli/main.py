@@ -65,6 +65,12 @@ def _run(arguments: list[str], is_first_process: bool) -> None:
         command = COMMANDS[request.command]
         from set_lm import progress
 
+        from .early_checks import check_early
+
+        if not progress.console.is_terminal:  # the libraries would fill a log with fragments of their progress bars
+            for switch in ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS"):
+                os.environ.setdefault(switch, "1")
+        check_early(request.command, config)
         with progress.explained("Loading libraries", shown=is_first_process):
             job = command.job_for(config)
     config = config_for_run(request, config)

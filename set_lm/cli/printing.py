@@ -201,7 +201,8 @@ def show_evaluation(config: Any, metrics: dict[str, Any]) -> None:
 
 
 def show_comparison(config: Any, comparison: dict[str, Any]) -> None:
-    from set_lm.evaluation.tables import shown_table, titles
+    from set_lm.evaluation.conclusion import titles
+    from set_lm.evaluation.tables import shown_table
 
     _table(*shown_table(comparison, titles(comparison, {name: name for name in comparison["variants"]})))
     for remark in (*comparison["overlaps"], *comparison["notes"]):

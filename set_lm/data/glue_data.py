@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.errors import UserError
+from set_lm.errors import UserError, require_folder
 from set_lm.hub import open_dataset, stream_rows
 from set_lm.progress import counted, say
 
@@ -69,8 +69,7 @@ def _say_what_was_read(dataset: GlueDataset, splits: dict[str, TextSplit], colum
 
 
 def _dataset_folder(data: Path, dataset: GlueDataset) -> Path:
-    if not data.is_dir():
-        raise UserError(f"There is no folder {data}.")
+    require_folder(str(data))
     named = [path for path in sorted(data.iterdir()) if plain_name(path.name) == plain_name(dataset.folder)]
     is_another_dataset = plain_name(data.resolve().name) in GLUE.keys() - {plain_name(dataset.folder)}
     if not named and (is_another_dataset or not (data / "train.tsv").exists()):

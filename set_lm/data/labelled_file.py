@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -73,6 +74,19 @@ def text_columns(given: Sequence[str | None], trained_on: Sequence[str], is_pair
     return columns
 
 
+def _asked_columns(options: ReadOptions, trained_on: Sequence[str] = ()) -> tuple[list[Column], Column]:
+    texts = text_columns((options.text_column, options.pair_column), trained_on, is_pair=None)
+    return texts, Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES)
+
+
+def has_usual_header(path: Table, options: ReadOptions) -> bool:
+    """Whether the table has one column of labels, and one for the text. Only its start is read."""
+    texts, label = _asked_columns(options)
+    with suppress(UserError):
+        return next(read_table(path, [*texts, label], options.encoding), None) is not None
+    return False
+
+
 def read_labelled_file(
     path: Table,
     options: ReadOptions,
@@ -86,8 +100,7 @@ def read_labelled_file(
     A file to score on comes with the `known` labels, and with the text columns that a saved model was `trained_on`.
     """
     path = with_given_tags(path, options.tags)
-    texts = text_columns((options.text_column, options.pair_column), trained_on, is_pair=None)
-    label = Column.named(LABEL_OPTION, options.label_column, _LABEL_NAMES)
+    texts, label = _asked_columns(options, trained_on)
     reading = Reading(path.name, verbatim=verbatim)
     try:
         table = read_table(path, [*texts, label, VERDICT_COLUMN], options.encoding, reading)

@@ -26,6 +26,12 @@ SPLIT_NAMES = {
 }
 
 
+def require_local_data(data: str) -> Path:
+    if not (path := Path(data).expanduser()).exists():
+        raise UserError(f"There is no file or folder {path}. For a dataset on the Hub, write {HUB_PREFIX}{path}.")
+    return path
+
+
 def split_sources(
     data: str,
     hub_config: str | None,
@@ -38,8 +44,7 @@ def split_sources(
         return _hub_splits(data.removeprefix(HUB_PREFIX), hub_config, notes, needs_train)
     if hub_config:
         raise UserError(f"--hub_config is for a Hub dataset, {HUB_PREFIX}ID, and {data} is local. Leave it out.")
-    if not (path := Path(data).expanduser()).exists():
-        raise UserError(f"There is no file or folder {path}. For a dataset on the Hub, write {HUB_PREFIX}{path}.")
+    path = require_local_data(data)
     entries = data_entries(path) if path.is_dir() else []
     splits = {entry: _split_named(entry.name) if may_be_split(entry) else None for entry in entries}
     named = {split: [entry for entry in entries if splits[entry] == split] for split in SPLIT_NAMES}

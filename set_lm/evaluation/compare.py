@@ -38,10 +38,10 @@ from set_lm.training.provenance import is_local, public_name
 from set_lm.training.run_folder import METRICS
 from set_lm.training.runtime import Runtime
 
-from .conclusion import conclusion
+from .conclusion import conclusion, titles
 from .judging import Finished, Standard, judge
 from .report import render_report
-from .tables import csv_table, tex_table, titles
+from .tables import csv_table, tex_table
 from .trials import plan_trials
 
 REPORT = "report.html"
@@ -92,7 +92,7 @@ def _conclude(config: CompareConfig, data: LabelledData, finished: Finished) -> 
         "notes": summary["notes"],
         "names_in_report": _names_in_report(names),
     }
-    return comparison | {"conclusion": conclusion(comparison, {name: name for name in names})}
+    return comparison | {"conclusion": conclusion(comparison, titles(comparison, {name: name for name in names}))}
 
 
 def _drops_own_tags(variant: str, model: str, data: LabelledData) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from set_lm.data.splits import VALIDATION
-from set_lm.finetuning.variants import BASELINE, is_other_model
+from set_lm.finetuning.variants import BASELINE, NO_TAGS, is_other_model
 from set_lm.progress import points
 from set_lm.scoring.differences import HELPS, HURTS, NO_DIFFERENCE, TOO_LITTLE_DATA
 from set_lm.scoring.remarks import ADVICE, TFIDF, is_below
@@ -21,9 +21,8 @@ def conclusion(comparison: dict[str, Any], names: dict[str, str]) -> list[str]:
         lines.append("More seeds, more scored examples or fewer variants would narrow the intervals.")
     if comparison["comparisons"] > 1:
         lines.append(f"The {comparison['comparisons']} intervals of differences are widened to hold together with 95%.")
-    if damaged := [names[name] for name in comparison["damaged"]]:
-        lines.append(f"These variants take away tags that the model has learned to rely on: {', '.join(damaged)}.")
-        lines.append(f"They measure damage, and not the worth of grammar. {_TWIN}")
+    if comparison["damaged"]:
+        lines.append(f"Removing tags that a model has learned measures damage, and not the worth of grammar. {_TWIN}")
     elif comparison["baseline_reads_tags"] and not all(is_other_model(name) for name in variants if name != BASELINE):
         lines.append(f"The baseline reads tags already, so a table shows only what it adds to those. {_TWIN}")
     if any(is_other_model(name) and one["pretrained_models"] == 1 for name, one in variants.items()):
@@ -37,6 +36,12 @@ def conclusion(comparison: dict[str, Any], names: dict[str, str]) -> list[str]:
     if comparison["split"] == VALIDATION:
         lines.append("There is no labelled test set. Scores are on the dev set, which also chose between any rates.")
     return lines
+
+
+def titles(comparison: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
+    """`names`, with a mark on those that could be misread: as a test of grammar, or as "no variant"."""
+    marks = {NO_TAGS: " (no grammar)"} | dict.fromkeys(comparison["damaged"], " (own tags removed)")
+    return {name: shown + marks.get(name, "") for name, shown in names.items()}
 
 
 def verdict_title(verdict: str, margin: float) -> str:

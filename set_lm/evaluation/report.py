@@ -10,8 +10,8 @@ from set_lm.finetuning.confusion_plot import confusion_png
 from set_lm.progress import points
 from set_lm.storage.png import png_bytes
 
-from .conclusion import conclusion
-from .tables import shown_table, titles
+from .conclusion import conclusion, titles
+from .tables import shown_table
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -31,7 +31,7 @@ summary { font-weight: 600; cursor: pointer; margin: .6rem 0 }
 </style>
 <h1>Does grammar help?</h1>
 {% for line in conclusion %}
-<p>{% if loop.first %}<strong>{{ line }}</strong>{% else %}{{ line }}{% endif %}</p>
+<p>{{ line }}</p>
 {% endfor %}
 <p>The baseline is {{ model }}, with {{ shape }}. The data has {{ data }}.
 Each score is the {{ metric }} in percent on {{ examples }} {{ split }} examples{% if seeds > 1 %}, as the mean and the
@@ -120,7 +120,7 @@ def render_report(comparison: dict[str, Any]) -> str:
     else:
         plot = _scores_png({names[name]: variant for name, variant in comparison["variants"].items()}, metric)
     header, rows = shown_table(comparison, names)
-    shown = {"conclusion": conclusion(comparison, comparison["names_in_report"]), "header": header, "rows": rows}
+    shown = {"conclusion": conclusion(comparison, names), "header": header, "rows": rows}
     return environment.from_string(_PAGE).render(
         comparison | shown, names=names, plot=plot, confusion_png=confusion_png
     )

@@ -53,8 +53,3 @@ def tex_table(comparison: dict[str, Any], names: dict[str, str]) -> str:
     return "\n".join(
         [r"\begin{tabular}{lrrrrrrl}", r"\hline", first, r"\hline", *others, r"\hline", r"\end{tabular}", ""]
     )
-
-
-def titles(comparison: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
-    """`names`, with a mark on the variants that could be mistaken for a test of grammar."""
-    return {name: shown + " (own tags removed)" * (name in comparison["damaged"]) for name, shown in names.items()}

@@ -252,18 +252,18 @@ class Comparison:
 class CompareGlueConfig(Comparison, GlueConfig):
     """Compare ways of adding grammar, or several models, on one GLUE task."""
 
-    seeds: int = 3
+    seeds: int = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareClassifyConfig(Comparison, ClassifyConfig):
     """Compare ways of adding grammar, or several models, on a labelled file."""
 
-    seeds: int = 3
+    seeds: int = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareBioConfig(Comparison, BioConfig):
     """Compare ways of adding grammar, or several models, on labelling spans."""
 
-    seeds: int = 3
+    seeds: int = 5

@@ -20,7 +20,7 @@ from set_lm.data.reading import Reading
 from set_lm.data.tables import Table, is_table, read_table
 from set_lm.data.textfile import checked_lines, codec_named, open_text
 from set_lm.data.word_lines import TagColumn
-from set_lm.errors import UserError, damage_reported
+from set_lm.errors import UserError, damage_reported, require_file
 from set_lm.progress import say
 from set_lm.tasks.task import Text, text_fields
 from set_lm.text.tags import TagSet
@@ -83,8 +83,7 @@ def read_all_texts(
     name: str, trained_on: list[str], is_pair: bool | None, encoding: str, tags: TagColumn | None
 ) -> list[Text]:
     """The texts of a file that `set-lm predict` would read, without the empty ones. Any labels are left unread."""
-    if not (path := Path(name).expanduser()).exists():
-        raise UserError(f"There is no file {name}.")
+    path = require_file(name)
     if tags or has_table(path, trained_on, encoding):
         columns = text_columns((None, None), trained_on, is_pair)
         inputs = read_rows(with_given_tags(path, tags), columns, encoding, frozenset())

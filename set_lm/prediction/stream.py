@@ -13,7 +13,7 @@ from set_lm.data.given_tags import with_given_tags
 from set_lm.data.labelled_file import text_columns
 from set_lm.data.tables import TABLE_SUFFIXES, require_encoding_applies
 from set_lm.data.word_lines import NEEDS_TAGS
-from set_lm.errors import UserError
+from set_lm.errors import UserError, require_file
 from set_lm.hardware.allocator import keep_freed_memory
 from set_lm.progress import Meter, counted
 from set_lm.storage.files import atomic, make_folder
@@ -42,9 +42,7 @@ def predict(config: PredictConfig) -> None:
     out = Path(config.out).expanduser() if config.out else None
     if out and out.exists():
         raise UserError(f"{out} exists already. Choose another --out, or delete it.")
-    path = None if config.file in (None, "-") else Path(config.file).expanduser()
-    if path and not path.exists():
-        raise UserError(f"There is no file {config.file}.")
+    path = None if config.file in (None, "-") else require_file(config.file)
     if path:
         require_encoding_applies(config.encoding, [path])
     named = [name for name in (config.text_column, config.pair_column) if name]

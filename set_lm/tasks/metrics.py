@@ -16,13 +16,9 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=np.asarray(bottom) != 0)
 
 
-def precision_recall_f1(hits: Any, predicted: Any, gold: Any) -> dict[str, Any]:
-    scores = {
-        "precision": _ratio(hits, predicted),
-        "recall": _ratio(hits, gold),
-        "f1": _ratio(2 * hits, predicted + gold),
-    }
-    return {name: score.tolist() for name, score in scores.items()}
+def precision_recall_f1(hits: float, predicted: float, gold: float) -> dict[str, float]:
+    shares = {"precision": (hits, predicted), "recall": (hits, gold), "f1": (2 * hits, predicted + gold)}
+    return {name: float(top / bottom) if bottom else 0.0 for name, (top, bottom) in shares.items()}
 
 
 def _by_class(classes: list[str], counts: np.ndarray) -> dict[str, Any]:

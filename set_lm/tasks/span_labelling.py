@@ -127,7 +127,7 @@ class SpanLabelling:
         def resampled(metric: str, weights: np.ndarray) -> float:
             if metric == "accuracy":
                 return float(weights @ right_words / (weights @ lengths))
-            return precision_recall_f1(*(weights @ by_sentence))[metric]
+            return precision_recall_f1(*(weights @ by_sentence).tolist())[metric]
 
         return Scores(
             metrics=precision_recall_f1(*counts.sum((0, 2))) | {"accuracy": float(np.mean(gold == predicted))},

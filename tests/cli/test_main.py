@@ -237,4 +237,25 @@ def test_compiling_is_explained_once(capsys):
     for notices in (1, 0):
         with progress.compiling_explained(shown=True):
             compiled()
-        assert capsys.readouterr().err.count("Compiling set_lm.progress") == notices
+        assert capsys.readouterr().err.count("Compiling set-lm") == notices
+
+
+def test_a_wrong_path_or_column_is_reported_before_the_heavy_imports(bert, tmp_path):
+    (tmp_path / "a.csv").write_text("text,mood\nGood.,glad\nBad.,sad\n")
+    code = """
+import sys
+from set_lm.cli.main import main
+for command in sys.argv[1:]:
+    assert main(command.split()) == 1
+assert not {"torch", "transformers"} & sys.modules.keys()
+"""
+    messages = {
+        "pretrain --data gone --out out": "gone holds no prepared corpus",
+        "export ./gone --out out": "There is no folder ./gone",
+        f"predict {bert} gone.txt": "There is no file gone.txt",
+        f"finetune bio --model {bert} --data gone.conll --out out": "There is no file or folder gone.conll",
+        f"finetune classify --model {bert} --data a.csv --dev gone.csv --out out": "There is no file gone.csv",
+        f"finetune classify --model {bert} --data a.csv --out out": "--label_column",
+    }
+    errors = run(sys.executable, "-c", code, *messages, cwd=tmp_path).splitlines()
+    assert all(message in error for message, error in zip(messages.values(), errors, strict=True))

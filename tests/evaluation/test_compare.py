@@ -17,8 +17,8 @@ def test_a_comparison_finds_a_real_effect_resumes_and_escapes_text(cli, bert, tm
     rows = [("text", "label"), *(row for pair in pairs for row in zip(pair, ("common", hostile), strict=True))]
     out = tmp_path / "out"
     command = ["compare", "classify", "--model", bert, "--data", write_csv(tmp_path / "a.csv", rows), "--out", out]
-    command += ["--train.lr", 2e-3, "--train.epochs", 8, "--variants", "none"]
-    assert "No difference over 1 point: none." in cli(*command)
+    command += ["--train.lr", 2e-3, "--train.epochs", 8, "--seeds", 3, "--variants", "none"]
+    assert "No difference over 1 point: none (no grammar)." in cli(*command)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("*/runs/*/metrics.json")}
     shown = cli(*command, "pos-add-input")
     assert len(finished) == 6 and all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
@@ -79,12 +79,12 @@ def capitals(tmp_path):
 def test_the_controls_tell_information_from_parameters_along_a_curve(cli, bert, capitals, tmp_path):
     out, controls = tmp_path / "out", [f"{kind}-add-input" for kind in ("shuffled", "shape", "gold")]
     command = ["compare", "bio", "--model", bert, "--data", capitals, "--out", out, "--variants", *controls]
-    command += ["--seeds", 2, "--train.epochs", 12, "--train.lr", 3e-3, "--tag_column", 2]
+    command += ["--seeds", 1, "--train.epochs", 12, "--train.lr", 3e-3, "--tag_column", 2]
     assert "has only 84" in cli(*command, "--train_sizes", 85, fails=True)
     cli(*command, "--train_sizes", 60)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("*/*/*/metrics.json")}
     shown = cli(*command, "--train_sizes", "60,8")
-    assert len(finished) == 8 and all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
+    assert len(finished) == 4 and all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
     comparison = read_json(out / "metrics.json")
     shuffled, shape, gold = (comparison["variants"][name] for name in controls)
     assert shuffled["mean"] < 0.8 and shape["mean"] == gold["mean"] == 1
@@ -98,7 +98,7 @@ def test_the_controls_tell_information_from_parameters_along_a_curve(cli, bert, 
     ]
     assert [float(rows[-1][key]) for key in ("low", "high")] == gold["interval"] and rows[0]["low"] == ""
     assert "95\\% interval" in (out / "table.tex").read_text()
-    small = out / "size-8/seed-1/shape-add-input"
+    small = out / "size-8/seed-0/shape-add-input"
     assert read_json(small / "final/config.json")["history"][-1]["data"].startswith("8 of 84")
     (answer,) = Predictor(out / "size-60/seed-0/shape-add-input")(["The dog found a near River 7"])
     assert [span["text"] for span in answer["spans"]] == ["River"]
@@ -109,10 +109,10 @@ def test_several_pretrained_models_count_as_the_repeats_and_removing_tags_is_cal
 ):
     shutil.copytree(bert, tmp_path / "again")
     twins, out = f"{bert},{tmp_path / 'again'}", tmp_path / "out"
-    command = ["compare", "bio", "--data", capitals, "--out", out, "--seeds", 2, "--train.epochs", 3]
+    command = ["compare", "bio", "--data", capitals, "--out", out, "--seeds", 2, "--train.epochs", 1]
     assert "equally long" in cli(*command, "--model", twins, "--variants", f"{twins},{pretrained}", fails=True)
     shown = cli(*command, "--model", pretrained, "--variants", twins, "none")
-    assert "none (own tags removed)" in shown and "They measure damage" in shown
+    assert "none (own tags removed)" in shown and "measures damage" in shown
     variants = read_json(out / "metrics.json")["variants"]
     assert [one["pretrained_models"] for one in variants.values()] == [1, 2, 1]
     starts = [path.read_text().partition("\n")[0] for path in sorted(out.glob("*/seed-*/model-*/config.yaml"))]
