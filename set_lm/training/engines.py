@@ -39,13 +39,19 @@ class WeightUpdate:
 
     def _update(self) -> None:
         parameters, overflowed = self._optimizer.parameters, None
+        for parameter in parameters:
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.coalesce()
         if self.scaler is not None:
             self.scaler.unscale_(self._optimizer)
             # We do not call the scaler's `step`, which would wait for the GPU to learn whether there was an overflow.
             overflowed = ~nn.utils.clip_grad_norm_(parameters, self._clip or torch.inf).isfinite()
             self.scaler.update()
         elif self._clip:
-            nn.utils.clip_grad_norm_(parameters, self._clip)
+            grads = [
+                one.grad.values() if one.grad.is_sparse else one.grad for one in parameters if one.grad is not None
+            ]
+            nn.utils.clip_grads_with_norm_(parameters, self._clip, nn.utils.get_total_norm(grads))
         self._optimizer.step(skip=overflowed)
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from set_lm.kernels.cpu.sparse_adamw import sparse_adamw
 from set_lm.model.encoder import Role
 
 from .config import TrainConfig
@@ -64,6 +65,7 @@ class Optimizer(torch.optim.Optimizer):
         self.parameters, self.is_partitioned = list(trained.values()), False
         # A detached tensor keeps the float32 values, also after DeepSpeed has cast the model to 16 bits.
         self._frozen = {name: one.detach() for name, one in objective.model.named_parameters() if name not in trained}
+        self._live_rows: dict[Tensor, Tensor] = {}  # see `sparse_adamw`
         self._matmul_dtype = dtype if dtype == torch.bfloat16 else torch.float32
         self._rate_factor = torch.ones((), device=objective.model.device)  # a tensor, so CUDA graphs see it change
 
@@ -109,12 +111,31 @@ class Optimizer(torch.optim.Optimizer):
             if group["rule"] == "muon":
                 self._muon_step(group, parameters, grads, rate, skip)
                 continue
-            averages, squares, steps = (self._state(group, key) for key in (*_STATE["adamw"], "step"))
             beta1, beta2 = group["betas"]
             settings = {"lr": rate, "weight_decay": group["weight_decay"], "beta1": beta1, "beta2": beta2}
-            settings |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-            settings["found_inf"] = None if skip is None else skip.float()
-            adamw(parameters, grads, averages, squares, [], steps, **settings)
+            self._adamw_step(group, grads, settings | {"eps": 1e-8}, skip)
+
+    def _adamw_step(self, group: Group, grads: list[Tensor], settings: dict[str, Any], skip: Tensor | None) -> None:
+        columns = [group["params"], grads, *(self._state(group, key) for key in (*_STATE["adamw"], "step"))]
+        for number in reversed([number for number, grad in enumerate(grads) if grad.is_sparse]):
+            table, _, average, square, step = (column[number] for column in columns)
+            columns = [column[:number] + column[number + 1 :] for column in columns]
+            if table not in self._live_rows:
+                self._live_rows[table] = average.any(1) | square.any(1)
+            numbers = {name: float(value) for name, value in settings.items()}
+            sparse_adamw(table, (average, square), self._live_rows[table], int(step.add_(1)), **numbers)
+        settings |= {"amsgrad": False, "maximize": False, "fused": True}
+        parameters, grads, averages, squares, steps = columns
+        adamw(
+            parameters,
+            grads,
+            averages,
+            squares,
+            [],
+            steps,
+            found_inf=None if skip is None else skip.float(),
+            **settings,
+        )
 
     def _muon_step(
         self, group: Group, parameters: list[Tensor], grads: list[Tensor], rate: Tensor, skip: Tensor | None
@@ -162,6 +183,7 @@ class Optimizer(torch.optim.Optimizer):
         return moments
 
     def set_moments(self, moments: dict[str, Tensor]) -> None:
+        self._live_rows.clear()
         for group in self.param_groups:
             for key in _STATE[group["rule"]]:
                 self._assign(group, self._state(group, key), moments, f".{key}")

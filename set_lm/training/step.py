@@ -1,6 +1,7 @@
 """One optimizer step on the global batch, whatever the number of processes and micro-batches."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -54,6 +55,19 @@ class Stepper:
             ZeroEngine(*arguments) if runtime.uses_zero else PlainEngine(*arguments, CUDA_GRAPHS in paths.used)
         )
 
+    @contextmanager
+    def _sparse_embeddings(self) -> Iterator[None]:
+        """On a CPU, a dense gradient for all token embeddings takes much of a short step. Few rows have any."""
+        model, runtime = self._training.model, self._runtime
+        table, is_alone = model.get_input_embeddings(), runtime.processes == 1 and not runtime.uses_zero
+        is_tied = model.get_output_embeddings() is not None  # the vocabulary's loss gives every row a gradient
+        has_only_cpu_kernels = self.fast_paths.used == [switches.CPU_KERNELS] and runtime.precision != "fp16"
+        table.sparse = has_only_cpu_kernels and is_alone and not is_tied
+        try:
+            yield
+        finally:
+            table.sparse = False
+
     def step(self, number: int, votes: tuple[bool, ...] = ()) -> StepResult:
         """Take step `number` without waiting for a GPU.
 
@@ -81,6 +95,6 @@ class Stepper:
         label_counts, summed_votes = totals[: len(counts)], HostCopy(totals[len(counts) :])
         weights = 1 / label_counts.clamp(min=1)
         self.optimizer.set_rate_factor(runtime.config.rate_factor(number, training.steps))
-        with switches.only(self.fast_paths.used):
+        with switches.only(self.fast_paths.used), self._sparse_embeddings():
             sums = self.engine.step(batch.lengths, on_device, weights)
         return StepResult(sums, label_counts, summed_votes, int(batch.lengths.sum()))

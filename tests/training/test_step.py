@@ -13,7 +13,9 @@ from set_lm.data.batches import to_batch
 from set_lm.data.examples import Examples, LazyExamples
 from set_lm.finetuning.objective import TaskObjective
 from set_lm.training.config import TrainConfig
+from set_lm.training.engines import WeightUpdate
 from set_lm.training.optimizer import Optimizer
+from set_lm.training.runtime import Runtime
 
 
 @pytest.mark.parametrize("rule", ["adamw", "muon"])
@@ -73,3 +75,26 @@ def test_padding_is_unlabelled_and_stays_apart(lengths):
     assert batch.tokens.positions.max() < sizes.max() <= batch.tokens.max_seqlen <= 40
     assert batch.rows[batch.row_labels != -100].tolist() == list(range(0, total, 3))
     assert (batch.labels != -100).sum() == len(lengths)
+
+
+def test_a_sparse_gradient_of_the_embeddings_gives_the_dense_update_also_after_resuming():
+    torch.manual_seed(0)
+    dense = SetModel(SetConfig(vocab_size=110, hidden_size=24, intermediate_size=48, num_hidden_layers=1)).eval()
+    sparse, start = copy.deepcopy(dense), copy.deepcopy(dense.state_dict())
+    sparse.get_input_embeddings().sparse = True
+    runtime, inputs = (
+        Runtime(TrainConfig(weight_decay=0.1, clip=0.5, precision="fp32")),
+        torch.randint(60, (6, 2, 2, 5)),
+    )
+    for model in (dense, sparse):
+        optimizer = Optimizer(TaskObjective(model, None), runtime.config, lambda _: 0.01, torch.float32)
+        for number, (ids, tags) in enumerate(inputs):
+            for row in range(2):  # as two micro-batches
+                (model(ids[row, None], grammar_ids=tags[row, None]).pooler_output[0, :5].sum() * number).backward()
+            WeightUpdate(optimizer, runtime, uses_graphs=False)()
+            optimizer.zero_grad()
+            if number == 3:
+                optimizer.set_moments(optimizer.moments())
+    ours, theirs = (model.get_input_embeddings().weight for model in (sparse, dense))
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+    assert not torch.equal(ours[100], start["embeddings.word_embeddings.weight"][100])  # an unused row still decays
