@@ -14,7 +14,7 @@ from tests import made_up
 from tests.helpers import ROOT, TINY_PRETRAINING, write_csv
 
 PAGES = ["corpus.md", "pretraining.md", "finetuning.md", "data.md", "scores.md", "predicting.md", "export.md"]
-PAGES += ["distillation.md"]
+PAGES += ["comparing.md", "distillation.md"]
 OPTIONAL_PACKAGES = ["peft", "sentence_transformers"]  # their examples run only where they are installed
 
 
