@@ -25,7 +25,7 @@ _KINDS = {
 }
 # The ways to add a table: which kind, how its vectors are fused with the tokens', and where.
 TABLE_VARIANTS = list(map("-".join, product(_KINDS, ("add", "concat"), ("input", "output"))))
-_DEFAULT_VARIANTS = [name for name in TABLE_VARIANTS if name.startswith(("pos", "dep"))]
+DEFAULT_VARIANTS = [name for name in TABLE_VARIANTS if name.startswith(("pos", "dep"))]
 
 CompareConfig = CompareGlueConfig | CompareClassifyConfig | CompareBioConfig
 
@@ -52,7 +52,7 @@ def variant_configs(config: CompareConfig) -> dict[str, list[CompareConfig]]:
         raise UserError("compare takes its grammar from --variants, such as --variants pos-add-input; drop --grammar.")
     if config.teacher:
         raise UserError("compare takes no --teacher. `set-lm finetune` compares a student with and without one.")
-    variants = {name: _variant(config, name) for name in [BASELINE, *(config.variants or _DEFAULT_VARIANTS)]}
+    variants = {name: _variant(config, name) for name in [BASELINE, *(config.variants or DEFAULT_VARIANTS)]}
     if len(counts := {len(configs) for configs in variants.values()} - {1}) > 1:
         raise UserError(
             f"Each list of pretrained models must be equally long, but they have {min(counts)} and {max(counts)}."

@@ -6,6 +6,7 @@ import transformers
 from transformers import PreTrainedConfig
 
 from .families import FAMILY_KINDS, in_our_terms, require_supported
+from .grammar import GrammarSettings
 
 FORMAT_VERSION = 2
 _CHOICES = {
@@ -19,7 +20,7 @@ _CHOICES = {
 _NOT_FOR_STOCK_BERT = " (load this model with set-lm's classes)"
 
 
-class SetConfig(PreTrainedConfig):
+class SetConfig(GrammarSettings, PreTrainedConfig):
     """The defaults describe `set-6m`.
 
     Besides BERT's settings:
@@ -81,15 +82,6 @@ class SetConfig(PreTrainedConfig):
         self.format_version = FORMAT_VERSION  # a model of an earlier format is saved again in today's
         self.hidden_act = self.hidden_act.removesuffix(_NOT_FOR_STOCK_BERT)
         super().__post_init__(**kwargs)
-
-    @property
-    def uses_grammar(self) -> bool:
-        return self.grammar != "none" or self.grammar_table != "none"
-
-    @property
-    def reads_tags(self) -> bool:
-        """Whether the grammar includes part-of-speech tags, and is not only dependency labels."""
-        return "pos" in (self.grammar, self.grammar_table)
 
     @property
     def embedding_width(self) -> int:

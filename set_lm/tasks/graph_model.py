@@ -13,6 +13,7 @@ from set_lm.data.encoding import FIELDS
 from set_lm.data.examples import IGNORED, Examples
 from set_lm.errors import UserError, damage_reported
 from set_lm.hardware.cores import usable_cores
+from set_lm.model.grammar import GrammarSettings
 from set_lm.storage.files import read_record
 
 _TOKENS_AT_ONCE = 384  # the activations of a larger batch no longer fit a core's cache
@@ -20,7 +21,7 @@ _MOST_THREADS_FOR_ONE_BATCH = 4
 
 
 @dataclass
-class GraphConfig:
+class GraphConfig(GrammarSettings):
     """The part of a model's `config.json` that prediction reads. The defaults are those that transformers omits."""
 
     architectures: list[str]
@@ -45,14 +46,6 @@ class GraphConfig:
     @property
     def num_labels(self) -> int:
         return len(self.id2label)
-
-    @property
-    def uses_grammar(self) -> bool:
-        return self.grammar != "none" or self.grammar_table != "none"
-
-    @property
-    def reads_tags(self) -> bool:
-        return "pos" in (self.grammar, self.grammar_table)
 
 
 class GraphModel:

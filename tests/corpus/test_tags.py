@@ -49,7 +49,7 @@ def test_sources_and_options_that_do_not_fit_are_refused(prepare, tmp_path):
     assert "a.txt has no tags" in prepare(plain, "--tagger", "given", fails=True)
     assert "No word of the data has a tag" in prepare(tagged, "--tagger", "given", "--tag_column", "feats", fails=True)
     assert "Add --tagger given" in prepare(tagged, "--tag_column", "upos", fails=True)
-    assert "spacy:MODEL or given" in prepare(plain, "--tagger", "stanza", fails=True)
+    assert "spacy:MODEL, shape or given" in prepare(plain, "--tagger", "stanza", fails=True)
 
 
 def test_french_gets_english_tags_only_on_request(prepare, bert, tmp_path, capsys):

@@ -69,7 +69,7 @@ def test_a_student_learns_what_only_the_teacher_knows_and_sees_no_dev_text(cli, 
 def test_a_stopped_job_asks_the_teacher_only_for_what_is_missing(cli, job, tmp_path, monkeypatch):
     monkeypatch.setattr(stored_answers, "_CHUNK", 16)
     cli(*job, *QUICK, "--out", tmp_path / "whole")
-    out, save, saved = tmp_path / "stopped", stored_answers._save, []
+    out, save, saved = tmp_path / "stopped", stored_answers.write_array, []
 
     def save_and_stop_once(file, answers):
         save(file, answers)
@@ -77,7 +77,7 @@ def test_a_stopped_job_asks_the_teacher_only_for_what_is_missing(cli, job, tmp_p
         if len(saved) == 2:
             (out / "STOP").touch()
 
-    monkeypatch.setattr(stored_answers, "_save", save_and_stop_once)
+    monkeypatch.setattr(stored_answers, "write_array", save_and_stop_once)
     assert main([*job, *QUICK, "--out", out]) == 75 and len(saved) == 2
     cli(*job, *QUICK, "--out", out)
     assert len(saved) == len(set(saved)) > 2

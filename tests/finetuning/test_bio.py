@@ -17,7 +17,7 @@ from set_lm.data.bio.windows import encode_sentences
 from set_lm.finetuning.config import BioConfig
 from set_lm.finetuning.span_data import read_span_data, span_task
 from set_lm.finetuning.starting_point import starting_model, starting_tokenizer
-from set_lm.finetuning.variants import TABLE_VARIANTS
+from set_lm.finetuning.variants import DEFAULT_VARIANTS
 from tests import made_up
 from tests.helpers import ROOT, json_lines, launcher, read_json, run
 from tests.training.test_distributed import ON_CPUS
@@ -122,7 +122,7 @@ def test_every_variant_starts_as_its_base_model_unless_the_start_is_random(base,
             return torch.from_numpy(data.task.logits(model, examples, to_batch(examples, model.device, 512)))
 
     expected = logits()
-    for name in TABLE_VARIANTS:
+    for name in DEFAULT_VARIANTS:
         variant = dict(zip(("grammar", "fusion", "at"), name.split("-"), strict=True))
         torch.testing.assert_close(logits(**variant), expected, atol=1e-6, rtol=0)
         assert not torch.allclose(logits(**variant, grammar_init="random"), expected, atol=1e-4)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from set_lm.scoring import tfidf_baseline
@@ -47,7 +49,7 @@ def test_a_comparison_fits_the_baseline_once_and_shows_it(cli, options, fits, tm
     assert cli(*command) == shown and len(fits) == 1
     comparison, page = read_json(tmp_path / "out/metrics.json"), (tmp_path / "out/report.html").read_text()
     assert comparison["baselines"] == {"tfidf": 1, "majority": comparison["majority_baseline"]}
-    assert "The TF-IDF baseline scores 100.0" in page
+    assert re.search(r"TF-IDF baseline(<td[^>]*>[^<]*){2}<td[^>]*>100\.0", page)
     for text in (shown, page):
         assert (
             "Every variant loses" in text and shown_interval(comparison["variants"]["none"]["score_interval"]) in text
