@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+ERROR_METRICS = ("mae", "rmse")  # these are in the units of a regression's target, and lower is better
 _SECONDS_BETWEEN_LINES = (3, 60)  # in a log, the interval starts at the first value and doubles up to the second
 _MOMENT_S = 3.0  # a shorter wait needs no explanation
 _ITEMS_BETWEEN_UPDATES = 2048
@@ -82,8 +83,8 @@ def points(score: float, sign: str = "") -> str:
 
 
 def shown_score(name: str, value: float) -> str:
-    """People see every score in percent, and a loss as it is. JSON files hold fractions."""
-    return f"{value:.3f}" if name.endswith("loss") else f"{points(value)}%"
+    """People see every score in percent, and a loss or an error as it is. JSON files hold fractions."""
+    return f"{value:.3f}" if name.endswith("loss") or name in ERROR_METRICS else f"{points(value)}%"
 
 
 class Meter:

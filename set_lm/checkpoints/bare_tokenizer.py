@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
+from set_lm.errors import damage_reported
 from set_lm.storage.files import read_record
 from set_lm.text.alignment import TagAligner
 from set_lm.text.annotator import Annotator, AnnotatorSettings
@@ -102,3 +103,11 @@ class BareTokenizer:
             if max_length:
                 self.backend_tokenizer.enable_truncation(max_length, direction=self._truncation_side)
             self._max_length = max_length
+
+
+def load_bare_tokenizer(folder: Path, with_tags: bool, needs_words: bool) -> Any:
+    with damage_reported(f"Cannot load the tokenizer of {folder}"):
+        tokenizer = BareTokenizer(folder, with_tags)
+        if with_tags or needs_words:
+            _ = tokenizer.annotator  # so that a damaged file, or another version of spaCy's model, is reported here
+    return tokenizer

@@ -10,9 +10,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from set_lm.progress import duration, points, shown_score
+from set_lm.progress import ERROR_METRICS, duration, points, shown_score
 from set_lm.scoring import remarks as wording
-from set_lm.tasks.metrics import ERROR_METRICS
 
 if TYPE_CHECKING:
     from set_lm.corpus.shards import Corpus

@@ -6,9 +6,9 @@ import transformers
 from transformers import PreTrainedConfig
 
 from .families import FAMILY_KINDS, in_our_terms, require_supported
+from .format_version import FORMAT_VERSION, require_known_format
 from .grammar import GrammarSettings
 
-FORMAT_VERSION = 2
 _CHOICES = {
     "grammar": ("none", "pos"),
     "grammar_table": ("none", "pos", "dep"),
@@ -77,8 +77,7 @@ class SetConfig(GrammarSettings, PreTrainedConfig):
     history: list[dict[str, Any]] | None = None  # each stage of training, for the model card
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(f"This model has format {self.format_version}; upgrade set-lm to read it.")
+        require_known_format(self.format_version)
         self.format_version = FORMAT_VERSION  # a model of an earlier format is saved again in today's
         self.hidden_act = self.hidden_act.removesuffix(_NOT_FOR_STOCK_BERT)
         super().__post_init__(**kwargs)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from set_lm.checkpoints.bare_tokenizer import BareTokenizer
+from set_lm.checkpoints.bare_tokenizer import load_bare_tokenizer
 from set_lm.checkpoints.finding import graph_file
 from set_lm.checkpoints.tag_sets import Tagging, resolved_tagger
 from set_lm.checkpoints.tokenizers import load_set_tokenizer, load_tokenizer
@@ -15,7 +15,7 @@ from set_lm.data.given_tags import count_tags
 from set_lm.data.reading import listed
 from set_lm.data.splits import TEST
 from set_lm.data.word_lines import TagColumn
-from set_lm.errors import UserError, damage_reported
+from set_lm.errors import UserError
 from set_lm.settings.taggers import require_tagger
 from set_lm.tasks.graph_model import GraphConfig, GraphModel
 from set_lm.tasks.registry import task_class
@@ -45,9 +45,7 @@ class Predictor:
         if tagger:
             self.tokenizer = _tokenizer_with(tagger, name, config)
         elif graph:
-            with damage_reported(f"Cannot load the tokenizer of {name}"):
-                self.tokenizer = BareTokenizer(graph.parent, with_tags=config.uses_grammar)
-                _ = (config.uses_grammar or self.task.needs_words) and self.tokenizer.annotator  # damage shows here
+            self.tokenizer = load_bare_tokenizer(graph.parent, config.uses_grammar, self.task.needs_words)
         elif self.task.needs_words:
             self.tokenizer = load_set_tokenizer(name, need_tag_rows=False)
         else:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from set_lm.progress import points, shown_score
-from set_lm.tasks.metrics import ERROR_METRICS
+from set_lm.progress import ERROR_METRICS, points, shown_score
 
 MAJORITY, TFIDF = "majority", "tfidf"
 BASELINE_TITLES = {TFIDF: "TF-IDF baseline", MAJORITY: "majority baseline"}

@@ -13,6 +13,7 @@ from set_lm.data.encoding import FIELDS
 from set_lm.data.examples import IGNORED, Examples
 from set_lm.errors import UserError, damage_reported
 from set_lm.hardware.cores import usable_cores
+from set_lm.model.format_version import require_known_format
 from set_lm.model.grammar import GrammarSettings
 from set_lm.storage.files import read_record
 
@@ -39,6 +40,7 @@ class GraphConfig(GrammarSettings):
     def read(cls, file: Path) -> Self:
         with damage_reported(f"Cannot load {file.parent}"):
             saved = read_record(file)
+            require_known_format(saved["format_version"])
             config = cls(**{one.name: saved[one.name] for one in fields(cls) if one.name in saved})
             config.id2label = {int(number): label for number, label in config.id2label.items()}
         return config

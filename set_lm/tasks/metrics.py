@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-ERROR_METRICS = ("mae", "rmse")  # these are in the units of a regression's target, and lower is better
-
 
 def _ratio(top: Any, bottom: Any) -> Any:
     """Dividing by 0 gives 0, as in scikit-learn and seqeval."""

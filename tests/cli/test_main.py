@@ -259,3 +259,7 @@ assert not {"torch", "transformers"} & sys.modules.keys()
     }
     errors = run(sys.executable, "-c", code, *messages, cwd=tmp_path).splitlines()
     assert all(message in error for message, error in zip(messages.values(), errors, strict=True))
+
+
+def test_only_a_share_is_shown_in_percent():
+    assert [progress.shown_score(name, 0.5) for name in ("f1", "mlm_loss", "mae")] == ["50.0%", "0.500", "0.500"]

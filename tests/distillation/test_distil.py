@@ -166,3 +166,27 @@ def test_a_teacher_of_another_architecture_gives_the_logits_of_transformers(bert
 def test_two_processes_share_the_teachers_work(job, tmp_path):
     run(*launcher(2), "-m", "set_lm", *job, *QUICK, "--out", tmp_path / "out", env={"ACCELERATE_USE_CPU": "true"})
     assert read_json(tmp_path / "out" / "metrics.json")["models"]["teacher"]["validation"]["accuracy"] > 0.9
+
+
+def test_a_glue_task_is_distilled_up_to_its_submission(cli, pretrained, teacher, tmp_path):
+    rows = [(text, int(label == "praise")) for text, label in ROWS]
+    for split, part in (("train", rows[:60]), ("dev", rows[400:430])):
+        write_csv(tmp_path / f"{split}.tsv", [("sentence", "label"), *part], delimiter="\t")
+    write_csv(tmp_path / "test.tsv", [("index", "sentence"), (0, rows[500][0]), (1, rows[501][0])], delimiter="\t")
+    out = tmp_path / "out"
+    cli(
+        "finetune",
+        "glue",
+        "sst2",
+        "--model",
+        pretrained,
+        "--teacher",
+        teacher,
+        "--data",
+        tmp_path,
+        "--out",
+        out,
+        *QUICK,
+    )
+    assert read_json(out / "metrics.json")["models"]["teacher"]["validation"]["accuracy"] > 0.9
+    assert len((out / "submission" / "SST-2.tsv").read_text().splitlines()) == 3

@@ -1,5 +1,6 @@
 """Int8 exports, and answering with any ONNX export. The float model in torch is the oracle."""
 
+import shutil
 import sys
 
 import numpy as np
@@ -87,6 +88,15 @@ assert nltk.word_tokenize and nltk.tokenize.RegexpTokenizer
     run(sys.executable, "-c", code, "predict", folder / "bio-int8", tmp_path / "new.txt", "--out", tmp_path / "a.jsonl")
     answers = json_lines((tmp_path / "a.jsonl").read_text())
     assert without_scores(answers) == without_scores(Predictor(folder / "bio-int8")(NEW[:3]))
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "config.json", "tokenizer.json", "tagger.json"])
+def test_a_damaged_or_newer_export_is_refused(folder, tmp_path, file):
+    copy = shutil.copytree(folder / "classify-int8", tmp_path / "copy")
+    is_config, whole = file == "config.json", (copy / file).read_bytes()
+    (copy / file).write_bytes(whole.replace(b'_version": 2', b'_version": 99') if is_config else whole[:999])
+    with pytest.raises(UserError, match="upgrade set-lm" if is_config else "damaged"):
+        Predictor(copy)
 
 
 def test_evaluate_scores_an_export(cli, folder, tmp_path):

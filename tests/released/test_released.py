@@ -81,7 +81,7 @@ def test_an_export_predicts_the_same_and_is_not_made_again(cli, expected, out):
         logits = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits
     assert logits.softmax(1).max(1).values.tolist() == pytest.approx([one["score"] for one in answers], abs=1e-5)
     assert [("blame", "praise")[number] for number in logits.argmax(1)] == [one["label"] for one in answers]
-    if out == "export-set":
+    if out != "export-bert":
         assert_same_answers(out, texts, answers, 1e-5)
     before = contents(Path(out))
     cli(*EXPORTS[out].split(), "--out", out)
